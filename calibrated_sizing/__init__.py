@@ -1,0 +1,54 @@
+"""Calibrated probabilities and Kelly position sizes for backtrader.
+
+Names load on first use, so importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from calibrated_sizing.bt.feed import SignalData as SignalData
+    from calibrated_sizing.bt.strategy import CalibratedStrategy as CalibratedStrategy
+    from calibrated_sizing.calibration.base import walk_forward as walk_forward
+    from calibrated_sizing.calibration.logistic import Platt as Platt
+    from calibrated_sizing.calibration.logistic import Temperature as Temperature
+    from calibrated_sizing.calibration.logistic import Uncalibrated as Uncalibrated
+    from calibrated_sizing.comparison import Comparison as Comparison
+    from calibrated_sizing.comparison import run as run
+    from calibrated_sizing.errors import InputError as InputError
+    from calibrated_sizing.errors import SizingWarning as SizingWarning
+    from calibrated_sizing.logits import to_logit as to_logit
+    from calibrated_sizing.metrics.calibration import brier as brier
+    from calibrated_sizing.metrics.calibration import ece as ece
+    from calibrated_sizing.metrics.calibration import log_loss as log_loss
+    from calibrated_sizing.metrics.calibration import mce as mce
+    from calibrated_sizing.sizing.formulas import Fixed as Fixed
+    from calibrated_sizing.sizing.kelly import Kelly as Kelly
+    from calibrated_sizing.sizing.kelly import KellyBinary as KellyBinary
+
+_MODULES = {
+    "bt.feed": "SignalData",
+    "bt.strategy": "CalibratedStrategy",
+    "calibration.base": "walk_forward",
+    "calibration.logistic": "Platt Temperature Uncalibrated",
+    "comparison": "Comparison run",
+    "errors": "InputError SizingWarning",
+    "logits": "to_logit",
+    "metrics.calibration": "brier ece log_loss mce",
+    "sizing.formulas": "Fixed",
+    "sizing.kelly": "Kelly KellyBinary",
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+
+__all__ = sorted(_HOMES)
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from calibrated_sizing.cli import main
+
+main()

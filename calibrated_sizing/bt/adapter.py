@@ -1,0 +1,97 @@
+"""Every use of backtrader's private parts, which is why its version is pinned."""
+
+from array import array
+from collections.abc import Mapping
+from typing import Any
+
+import backtrader as bt
+import numpy as np
+
+from calibrated_sizing.bars import DAY
+from calibrated_sizing.compiled import Floats, Ints
+
+_EPOCH_DAY = 719_163
+_TICK = 100  # microseconds; backtrader's floating-point dates are good to about ten
+
+
+def to_day_numbers(microseconds: Ints) -> Floats:
+    days, rest = np.divmod(microseconds, DAY)
+    return np.asarray((days + _EPOCH_DAY) + rest / DAY)
+
+
+def from_day_number(number: Any) -> Any:
+    """Microseconds, from one of backtrader's dates or an array of them."""
+    ticks = ((number - _EPOCH_DAY) * (DAY // _TICK) + 0.5) // 1
+    return (int(ticks) if isinstance(ticks, float) else ticks.astype(np.int64)) * _TICK
+
+
+def name_of(data: Any) -> str:
+    return str(data._name)
+
+
+def loads_rows_unchanged(data: Any) -> bool:
+    return not (data._filters or data._tzinput or data.p.fromdate or data.p.todate)
+
+
+def fill_lines(data: Any, columns: Mapping[str, Floats]) -> None:
+    for name, values in columns.items():
+        getattr(data.lines, name).array = array("d", values.tobytes())
+    data.home()
+
+
+def whole_line(line: Any) -> Floats:
+    return np.array(line.array, dtype=np.float64)[: line.buflen()]
+
+
+def is_preloaded(strategy: Any) -> bool:
+    return bool(strategy.env._dopreload)
+
+
+def is_backfilling(data: Any) -> bool:
+    return bool(data._laststatus == data.DELAYED)
+
+
+def fill_now(strategy: Any, data: Any, units: float, price: float, **info: Any) -> None:
+    """Book a fill at `price` inside the bar just closed, as an order resting at the broker would have."""
+    broker = strategy.broker
+    order = (broker.buy if units > 0 else broker.sell)(strategy, data, abs(units), _checksubmit=False, **info)
+    broker.pending.remove(order)
+    broker._execute(order, ago=0, price=price)
+    revalue(broker)
+
+
+def revalue(broker: Any) -> None:
+    broker._get_value()
+
+
+def forget_orders(broker: Any) -> None:
+    """Drop the broker's records of finished orders, which would otherwise keep about 6 KB each."""
+    if not broker.pending:
+        for records in broker._pchildren, broker._ocos, broker._ocol:
+            records.clear()
+
+
+def attach_analyzer(strategy: Any, analyzer: type, **params: Any) -> None:
+    strategy._addanalyzer(analyzer, **params)
+
+
+def cancelled_order(strategy: Any, data: Any, isbuy: bool, **terms: Any) -> Any:
+    """An order for nothing that never reaches the broker; the strategy hears that it was cancelled."""
+    order = (bt.BuyOrder if isbuy else bt.SellOrder)(owner=strategy, data=data, size=0, **terms)
+    order.cancel()
+    strategy.broker.notify(order)
+    return order
+
+
+def params_of(thing: Any) -> dict[str, Any]:
+    return dict(thing.p._getkwargs())
+
+
+def is_blank_column(data: Any, line: Any) -> bool:
+    """Whether a line is known to be NaN throughout, as for a column that the feed's frame lacks."""
+    values = whole_line(line)
+    if not len(values) and hasattr(frame := data.p.dataname, "columns"):
+        name = next(name for name in data.getlinealiases() if getattr(data.lines, name) is line)
+        mapped = getattr(data.p, name, -1)
+        return mapped in (-1, None) and name.lower() not in [str(c).strip().lower() for c in frame.columns]
+    return bool(len(values) and np.isnan(values).all())

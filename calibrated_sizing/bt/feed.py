@@ -1,0 +1,91 @@
+"""A backtrader feed of prices and signals, backed by arrays."""
+
+import backtrader as bt
+import numpy as np
+import pandas as pd
+
+from calibrated_sizing.bars import DAY, PRICES, show_time, to_microseconds
+from calibrated_sizing.bt import adapter
+from calibrated_sizing.compiled import Floats, Ints
+from calibrated_sizing.errors import InputError, listed
+from calibrated_sizing.logits import as_numbers, to_logit
+
+_FRAMES = (
+    (bt.TimeFrame.Months, 28 * DAY),
+    (bt.TimeFrame.Weeks, 7 * DAY),
+    (bt.TimeFrame.Days, DAY),
+    (bt.TimeFrame.Minutes, 60_000_000),
+    (bt.TimeFrame.Seconds, 1_000_000),
+    (bt.TimeFrame.MicroSeconds, 1),
+)
+
+
+class SignalData(bt.feed.DataBase):
+    """Prices plus a `logit` (or `probability`) column, from a frame indexed by time.
+
+    Only `close` is required. `side` makes the signals trade signals. Any line that a subclass adds is
+    read from the column of its name. Times with a zone become UTC, as everywhere in backtrader.
+    """
+
+    lines = ("logit", "side")
+    params = (("timeframe", None),)
+
+    def __init__(self) -> None:
+        frame = self.p.dataname
+        if not isinstance(frame, pd.DataFrame) or not isinstance(frame.index, pd.DatetimeIndex) or frame.empty:
+            raise InputError("SignalData: dataname must be a DataFrame with rows and a DatetimeIndex")
+        times = to_microseconds(frame.index)
+        order = np.argsort(times, kind="stable")
+        columns = self._read_columns(frame) | {"datetime": adapter.to_day_numbers(times)}
+        self._columns = {name: values[order] for name, values in columns.items()}
+        if frame.index.hasnans:
+            raise InputError("SignalData: a row has no time; drop it")
+        if len(same := np.flatnonzero(np.diff(adapter.from_day_number(self._columns["datetime"])) == 0)):
+            raise InputError(
+                f"SignalData: two rows at {show_time(times[order[same[0]]])}; "
+                "give each symbol its own feed, with bars at least 0.1 ms apart"
+            )
+        if self.p.timeframe is None:
+            self.p.timeframe, self.p.compression = _timeframe(times[order])
+
+    def _read_columns(self, frame: pd.DataFrame) -> dict[str, Floats]:
+        names = {str(name).strip().lower(): name for name in frame.columns}
+        if "close" not in names:
+            raise InputError(f"SignalData: no `close` column among {listed(frame.columns)}; rename one")
+
+        def read(name: str, default: Floats | float) -> Floats:
+            if name not in names:
+                return np.broadcast_to(default, len(frame)).astype(np.float64)
+            return as_numbers(frame[names[name]].to_numpy(na_value=np.nan), f"SignalData: {name}")
+
+        close = read("close", np.nan)
+        defaults = dict.fromkeys(PRICES, close) | {"volume": 0.0, "openinterest": 0.0}
+        if "logit" not in names and "probability" in names:
+            defaults["logit"] = to_logit(read("probability", np.nan))
+        lines = [name for name in self.getlinealiases() if name != "datetime"]
+        return {name: read(name.lower(), defaults.get(name, np.nan)) for name in lines}
+
+    def start(self) -> None:
+        super().start()
+        self._row = -1
+
+    def preload(self) -> None:
+        if adapter.loads_rows_unchanged(self):
+            adapter.fill_lines(self, self._columns)
+            self._row = len(self._columns["close"])
+        else:
+            super().preload()
+
+    def _load(self) -> bool:
+        self._row += 1
+        if self._row >= len(self._columns["close"]):
+            return False
+        for name, values in self._columns.items():
+            getattr(self.lines, name)[0] = values.item(self._row)
+        return True
+
+
+def _timeframe(times: Ints) -> tuple[int, int]:
+    gap = np.median(np.diff(times)) if len(times) > 1 else DAY
+    frame, length = next((frame, length) for frame, length in _FRAMES if gap >= length)
+    return frame, 1 if frame == bt.TimeFrame.Days else int(gap // length)

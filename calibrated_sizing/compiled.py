@@ -1,0 +1,36 @@
+"""The one gateway to numba, and the array types that its kernels take."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Records: TypeAlias = NDArray[Any]
+Record: TypeAlias = Any
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(function: Function, **options: Any) -> Function:
+    """Compile on first call, and keep the result on disk where there is a folder to write to."""
+    options |= {"error_model": "numpy", "nogil": True}
+    try:
+        return cast(Function, numba.njit(function, cache=True, **options))
+    except RuntimeError:
+        return cast(Function, numba.njit(function, **options))
+
+
+def inlined(function: Function) -> Function:
+    """For small helpers of hot loops, where a call would cost more than the work."""
+    return compiled(function, forceinline=True)
+
+
+def record(floats: str = "", ints: str = "", **arrays: tuple[Any, ...]) -> np.dtype[np.void]:
+    """A record type from space-separated field names; `arrays` maps a name to (type, shape)."""
+    fields: list[Any] = [(name, np.float64) for name in floats.split()]
+    fields += [(name, np.int64) for name in ints.split()]
+    return np.dtype(fields + [(name, *kind) for name, kind in arrays.items()], align=True)

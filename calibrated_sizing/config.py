@@ -1,0 +1,86 @@
+"""The YAML file: what to read, and which runs to compare."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import Field, StringConstraints
+
+from calibrated_sizing.calibration import AnyCalibrator
+from calibrated_sizing.calibration.base import Calibrator
+from calibrated_sizing.calibration.logistic import Uncalibrated
+from calibrated_sizing.engines.account import Broker
+from calibrated_sizing.errors import InputError
+from calibrated_sizing.inputs.sources import PriceSource, SignalSource
+from calibrated_sizing.inputs.yaml_text import parse_yaml, read_yaml
+from calibrated_sizing.labels import Label
+from calibrated_sizing.pipeline.policy import Policy, default_calibrator
+from calibrated_sizing.settings import Settings
+from calibrated_sizing.sizing import AnyRule
+from calibrated_sizing.sizing.kelly import Kelly
+from calibrated_sizing.sizing.limits import Limits
+
+ConfigLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
+
+
+class Config(Settings):
+    """Every calibrator is run with every rule."""
+
+    prices: PriceSource
+    signals: SignalSource
+    label: Label = Label()
+    calibrators: dict[Name, AnyCalibrator] | None = Field(None, min_length=1)
+    rules: dict[Name, AnyRule] = Field({"kelly": Kelly()}, min_length=1)
+    limits: Limits = Limits()
+    broker: Broker = Broker()
+    engine: Literal["backtrader"] = "backtrader"
+
+    @property
+    def trade_signals(self) -> bool:
+        return self.label.needs_side
+
+    @property
+    def chosen_calibrators(self) -> dict[str, Calibrator]:
+        usual = default_calibrator(self.trade_signals)
+        return self.calibrators or {"raw": Uncalibrated(), usual.type: usual}
+
+    def policies(self) -> dict[tuple[str, str], Policy]:
+        """Each run by its calibrator's and its rule's name. All wait for the slowest to warm up."""
+        calibrators = self.chosen_calibrators
+        waits = [one.min_history for one in calibrators.values()] + [one.min_history for one in self.rules.values()]
+        shared: dict[str, Any] = dict(self.label) | dict(self.limits)
+        shared |= {"fill": self.broker.fill, "warm_up": max(waits)}
+        return {
+            (calibrator_name, rule_name): Policy.model_construct(calibrator=calibrator, rule=rule, **shared)
+            for calibrator_name, calibrator in calibrators.items()
+            for rule_name, rule in self.rules.items()
+        }
+
+
+def load_config(given: ConfigLike, changes: Mapping[str, Any] | None = None) -> Config:
+    """Validate a file or a mapping, after setting each dotted key in `changes`."""
+    if isinstance(given, Mapping):
+        content, source, folder = given, "config", Path()
+    else:
+        content, source, folder = read_yaml(Path(given)), str(given), Path(given).parent
+    for key, value in (changes or {}).items():
+        content = with_setting(content, key, value)
+    return Config.parse(content, source, folder)
+
+
+def with_setting(content: Any, key: str, value: Any) -> dict[str, Any]:
+    """A copy of `content` in which the dotted `key` is `value`."""
+    if not isinstance(content, Mapping):
+        raise InputError(f"cannot set {key!r} inside {content!r}; write that setting as a mapping")
+    name = next((name for name in content if f"{key}.".startswith(f"{name}.")), key.split(".")[0])
+    rest = key.removeprefix(name).removeprefix(".")
+    return {**content, name: with_setting(content.get(name) or {}, rest, value) if rest else value}
+
+
+def parse_assignment(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise InputError(f"--set {text}: write KEY=VALUE, such as rules.kelly.fraction=0.5")
+    return key.strip(), parse_yaml(value, f"--set {key}")

@@ -1,0 +1,1 @@
+"""What it means to execute target weights, whichever engine does it."""

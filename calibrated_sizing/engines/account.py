@@ -1,0 +1,75 @@
+"""The terms of the simulated account, and the record of what happened in it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from calibrated_sizing.bars import DAY
+from calibrated_sizing.compiled import Floats, Ints, Records, compiled, record
+from calibrated_sizing.labels import Fill
+from calibrated_sizing.sizing.orders import Instrument
+
+
+class Broker(Instrument):
+    """A margin account, marked to market at every close, and the terms of any symbol without its own."""
+
+    cash: float = Field(100_000, gt=0, le=1e15)
+    slippage: float = Field(0.0, ge=0, le=0.05)
+    """Share of the price by which every fill is worse."""
+    fill: Fill = "next_open"
+    borrow_rate: float = Field(0.0, ge=0, le=2)
+    """Yearly rate on the value of short positions."""
+    financing_rate: float = Field(0.0, ge=0, le=2)
+    """Yearly rate on the value of long positions beyond equity."""
+
+
+FILL = record(floats="units price commission", ints="time symbol reason")
+REASONS = ("rebalance", "barrier", "delisted")
+REBALANCE, BARRIER, DELISTED = range(len(REASONS))
+
+
+class Execution(NamedTuple):
+    equity: Floats
+    """At each time step's close; shorter than the market if the run ended in ruin."""
+    fills: Records
+    financing: float
+    too_small: int
+    """Bars at which a position was wanted but came to less than a lot."""
+    rejected: int
+
+    @property
+    def ruined(self) -> bool:
+        return bool(self.equity[-1] <= 0)
+
+
+@compiled
+def financing_charge(book: Records, equity: float, elapsed: int, borrow_rate: float, financing_rate: float) -> float:
+    """Interest for `elapsed` microseconds. Futures (those with a margin) carry none."""
+    long = short = 0.0
+    for number in range(len(book)):
+        holding = book[number]
+        if holding.margin == 0:
+            value = holding.units * holding.price * holding.multiplier
+            long, short = long + max(value, 0.0), short - min(value, 0.0)
+    return (borrow_rate * short + financing_rate * max(long - equity, 0.0)) * elapsed / (365 * DAY)
+
+
+@compiled
+def usage(bars: Records, times: Ints, multipliers: Floats, fills: Records, equity: Floats) -> tuple[Floats, Floats]:
+    """At each close, as shares of equity: the gross exposure held, and the value traded."""
+    exposure, traded = np.zeros(len(times)), np.zeros(len(times))
+    units, unit_value = np.zeros(len(multipliers)), np.zeros(len(multipliers))
+    row = done = 0
+    for step in range(len(equity) - (equity[-1] <= 0)):
+        while done < len(fills) and fills[done].time <= times[step]:
+            fill = fills[done]
+            units[fill.symbol] += fill.units
+            traded[step] += abs(fill.units) * fill.price * multipliers[fill.symbol] / equity[step]
+            done += 1
+        while row < len(bars) and bars[row].time == times[step]:
+            unit_value[bars[row].symbol] = bars[row].close * multipliers[bars[row].symbol]
+            row += 1
+        for number in range(len(units)):
+            exposure[step] += abs(units[number]) * unit_value[number] / equity[step]
+    return exposure, traded

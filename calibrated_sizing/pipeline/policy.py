@@ -1,0 +1,41 @@
+"""Everything that decides the weights of one run."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field
+
+from calibrated_sizing.calibration import AnyCalibrator
+from calibrated_sizing.calibration.base import Calibrator
+from calibrated_sizing.calibration.logistic import Platt, Temperature
+from calibrated_sizing.labels import Fill, Label
+from calibrated_sizing.sizing import AnyRule
+from calibrated_sizing.sizing.kelly import Kelly
+from calibrated_sizing.sizing.limits import Limits
+
+
+class Policy(Label, Limits):
+    """A label and limits, with the calibrator and the rule between them."""
+
+    calibrator: AnyCalibrator | None = None
+    rule: AnyRule = Kelly()
+    fill: Fill = "next_open"
+    signal: Literal["direction", "trade"] = "direction"
+    pooled: bool = False
+    warm_up: int = Field(0, ge=0)
+    """Outcomes to wait for, if more than the calibrator and the rule need."""
+
+    @property
+    def chosen_calibrator(self) -> Calibrator:
+        return self.calibrator or default_calibrator(self.signal == "trade" or self.needs_side)
+
+    @property
+    def outcomes_needed(self) -> int:
+        return max(self.warm_up, self.chosen_calibrator.min_history, self.rule.min_history)
+
+    def changed(self, **settings: Any) -> Self:
+        return self.model_copy(update=settings)
+
+
+def default_calibrator(trade_signals: bool) -> Calibrator:
+    """Temperature shrinks toward a half, which is an edge on any trade that wins less often than that."""
+    return Platt() if trade_signals else Temperature()

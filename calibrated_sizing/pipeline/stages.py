@@ -1,0 +1,136 @@
+"""The three stateful stages. Each takes one bar or many, and any split into chunks gives one result.
+
+They are separate so that runs can share them: an observation serves every calibrator, and a forecast
+every rule. A chunk holds whole time steps.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from calibrated_sizing.bars import rows_by_symbol
+from calibrated_sizing.calibration.base import Calibrator
+from calibrated_sizing.compiled import Ints, Records, compiled
+from calibrated_sizing.labels import Labeler, Ledger
+from calibrated_sizing.outcomes import Overlap
+from calibrated_sizing.pipeline.policy import Policy
+from calibrated_sizing.sizing.base import SIZE
+from calibrated_sizing.sizing.limits import Allocator
+from calibrated_sizing.sizing.payoffs import Payoffs
+from calibrated_sizing.sizing.positions import Positions
+
+
+class Group(NamedTuple):
+    """One calibrator's share of a chunk: a symbol's, or every symbol's if they are pooled."""
+
+    number: int
+    members: Ints | slice
+    """Which of the chunk's new signals are its own."""
+    signals: Records
+    outcomes: Records
+    resolved: Ints
+    known: Ints
+    """For each signal, how many of `outcomes` had resolved by its close."""
+
+
+class Observation(NamedTuple):
+    ledger: Ledger
+    groups: list[Group]
+    bets: Records
+
+
+class Decisions(NamedTuple):
+    """`forecasts` and `sizes` have a row for each new signal, and `targets` one for each bar."""
+
+    observation: Observation
+    forecasts: Records
+    sizes: Records
+    targets: Records
+
+
+def count_groups(policy: Policy, symbols: int) -> int:
+    return 1 if policy.pooled else symbols
+
+
+class Observer:
+    """Which signals have resolved, and what they paid."""
+
+    def __init__(self, policy: Policy, symbols: int) -> None:
+        groups = count_groups(policy, symbols)
+        self.labeler = Labeler(policy, policy.fill, np.arange(symbols) % groups)
+        self.overlaps = [Overlap(policy.horizon * symbols // groups) for _ in range(groups)]
+        self.payoffs = [Payoffs() for _ in range(groups)]
+
+    def advance(self, bars: Records) -> Observation:
+        ledger = self.labeler.advance(bars)
+        groups, bets = _split(ledger, len(self.payoffs)), []
+        for group in groups:
+            self.overlaps[group.number].measure(group.outcomes)
+            payoffs = self.payoffs[group.number]
+            bets.append(payoffs.advance(bars, ledger.volatility, group.signals, group.outcomes, group.known))
+        return Observation(ledger, groups, _join(groups, bets))
+
+
+class Forecaster:
+    def __init__(self, calibrator: Calibrator, groups: int) -> None:
+        self.learners = [calibrator.start() for _ in range(groups)]
+
+    def advance(self, observation: Observation) -> Records:
+        forecasts = [
+            self.learners[group.number].advance(group.signals["logit"].copy(), group.outcomes, group.known)
+            for group in observation.groups
+        ]
+        return _join(observation.groups, forecasts)
+
+
+class Decider:
+    """The rule, the shared position and the limits."""
+
+    def __init__(self, policy: Policy, symbols: int) -> None:
+        self._rule, self._outcomes_needed = policy.rule, policy.outcomes_needed
+        self.open_sizes = np.empty(0, SIZE)
+        self.positions = Positions(symbols)
+        self.allocator = Allocator(policy, symbols)
+
+    def advance(self, observation: Observation, forecasts: Records) -> Decisions:
+        ledger = observation.ledger
+        sizes = np.zeros(len(ledger.trades), SIZE)
+        sizes[: ledger.carried], new = self.open_sizes, sizes[ledger.carried :]
+        self._rule.size(observation.bets, forecasts, new)
+        _wait_for_history(observation.bets, new, self._outcomes_needed)
+        self.open_sizes = sizes.take(ledger.unresolved)
+        targets = self.positions.advance(ledger.bars, ledger.trades, sizes, ledger.carried, ledger.released)
+        self.allocator.advance(ledger.bars, ledger.retired, targets)
+        return Decisions(observation, forecasts, new, targets)
+
+
+@compiled
+def _wait_for_history(bets: Records, sizes: Records, needed: int) -> None:
+    for i in range(len(bets)):
+        if bets[i].history < needed:
+            sizes[i].size = np.nan
+
+
+def _split(ledger: Ledger, count: int) -> list[Group]:
+    signals = ledger.trades[ledger.carried :]
+    if count == 1:
+        known = ledger.resolved_at.searchsorted(signals["time"], side="right")
+        return [Group(0, slice(None), signals, ledger.outcomes, ledger.resolved, known)]
+    groups = []
+    symbols = signals["symbol"], ledger.trades["symbol"][ledger.resolved]
+    for number, (members, learned) in enumerate(zip(*(rows_by_symbol(one, count) for one in symbols), strict=True)):
+        if number == 0 or len(members) or len(learned):
+            own = signals.take(members)
+            known = ledger.resolved_at[learned].searchsorted(own["time"], side="right")
+            groups.append(Group(number, members, own, ledger.outcomes.take(learned), ledger.resolved[learned], known))
+    return groups
+
+
+def _join(groups: Sequence[Group], parts: Sequence[Records]) -> Records:
+    if len(parts) == 1:
+        return parts[0]
+    joined = np.empty(sum(map(len, parts)), parts[0].dtype)
+    for group, part in zip(groups, parts, strict=True):
+        joined[group.members] = part
+    return joined

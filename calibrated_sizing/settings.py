@@ -1,0 +1,98 @@
+"""The base of every group of settings: frozen, validated, with short errors."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
+from pydantic_core import ErrorDetails
+
+from calibrated_sizing.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from pydantic._internal._model_construction import ModelMetaclass as _Model
+else:
+    _Model = type(BaseModel)
+
+
+class _ShortErrors(_Model):
+    # Overriding __init__ instead would make pydantic call it for nested models and lose the key's path.
+    def __call__(cls, *args: Any, **settings: Any) -> Any:
+        try:
+            return super().__call__(*args, **settings)
+        except ValidationError as error:
+            raise InputError(f"{cls.__name__}: {_explain(error)}") from None
+
+
+class Settings(BaseModel, metaclass=_ShortErrors):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        defer_build=True,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        fields = cls.__pydantic_fields__
+        for key, value in given.items():
+            if key not in fields:
+                if cls.model_config["extra"] == "forbid":
+                    raise ValueError(f"unknown key {key!r}; {suggest(key, fields)}")
+            elif isinstance(value, bool) and fields[key].annotation is not bool:
+                raise ValueError(f"{key} is {str(value).lower()}, but it is not a switch; give it a value")
+        return given
+
+    @classmethod
+    def parse(cls, given: Any, source: str, folder: Path = Path()) -> Self:
+        """Validate `given`. Errors name `source`, and paths are relative to `folder`."""
+        try:
+            return cls.model_validate(given, context=folder)
+        except ValidationError as error:
+            raise InputError(f"{source}: {_explain(error)}") from None
+
+
+def _resolve(path: Path, info: ValidationInfo) -> Path:
+    return (Path(info.context or "") / path.expanduser()).resolve()
+
+
+FilePath = Annotated[Path, AfterValidator(_resolve)]
+
+
+def chooser(*classes: type[Settings]) -> Callable[[Any, ValidationInfo], Settings]:
+    """A validator that builds one of `classes` from its name, or from a mapping whose `type` is its name."""
+    kinds = {kind.model_fields["type"].default: kind for kind in classes}
+
+    def choose(given: Any, info: ValidationInfo) -> Settings:
+        if isinstance(given, Settings):
+            return given
+        settings = dict(given) if isinstance(given, Mapping) else {"type": given}
+        name = settings.get("type")
+        if name is None:
+            raise ValueError(f"no `type` given; {suggest('', kinds)}")
+        if not isinstance(name, str) or name not in kinds:
+            raise ValueError(f"unknown type {name!r}; {suggest(name, kinds)}")
+        return kinds[name].model_validate(settings, context=info.context)
+
+    return choose
+
+
+def _explain(error: ValidationError) -> str:
+    return "\n".join(_explain_one(details) for details in error.errors()[:5])
+
+
+def _explain_one(details: ErrorDetails) -> str:
+    key = ".".join(str(part) for part in details["loc"])
+    if details["type"] == "missing":
+        return f"{key} is missing; add it"
+    if details["type"] == "value_error":
+        return f"{key}: {details['ctx']['error']}".removeprefix(": ")
+    wanted = details["msg"].replace("Input should", "it should")
+    if details["type"] in ("model_type", "dict_type"):
+        wanted = "it should be a mapping of `key: value` pairs"
+    return f"{key or 'the top level'} is {repr(details['input'])[:60]}; {wanted}"
