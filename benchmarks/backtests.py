@@ -1,11 +1,13 @@
 """Whole backtests, against what people assemble by hand."""
 
 import tempfile
+from functools import partial
+from itertools import starmap
 from pathlib import Path
 
 import backtrader as bt
 import numpy as np
-from common import market, once, seconds, show
+from common import market, once, peak_megabytes, seconds, show, side_by_side
 from sklearn.calibration import _TemperatureScaling
 
 import calibrated_sizing as cs
@@ -31,9 +33,9 @@ class HandAssembled(bt.Strategy):
             self.order_target_percent(target=np.clip(0.25 * (2 * p - 1) / np.abs(moves).mean(), -0.95, 0.95))
 
 
-def backtest(feed, strategy, sizer=None, **mode):
+def backtest(frame, strategy, sizer=None, feed=cs.SignalData, **mode):
     cerebro = bt.Cerebro(**mode)
-    cerebro.adddata(feed)
+    cerebro.adddata(feed(dataname=frame))
     cerebro.broker.setcash(1e6)
     cerebro.broker.setcommission(0.0002, leverage=4)
     cerebro.addstrategy(strategy)
@@ -45,18 +47,59 @@ def backtest(feed, strategy, sizer=None, **mode):
 def whole_runs(bars, folder):
     frame, path = market(bars), Path(folder, "market.csv")
     frame.to_csv(path)
-    by_hand = once(lambda: backtest(PandasSignals(dataname=frame), HandAssembled))
+    by_hand = once(lambda: backtest(frame, HandAssembled, feed=PandasSignals))
     config = {"prices": path, "signals": path, "calibrators": {"t": "temperature"}}
     show(f"cs.run in backtrader, {bars:,} bars", seconds(lambda: cs.run(config).summary), by_hand, "by hand")
     for mode in {}, {"preload": False}:
-        ours = seconds(lambda m=mode: backtest(cs.SignalData(dataname=frame), cs.CalibratedStrategy, **m))
+        ours = seconds(partial(backtest, frame, cs.CalibratedStrategy, **mode))
         show(f"CalibratedStrategy, {bars:,} bars {mode or ''}", ours, by_hand, "by hand")
+
+
+class Crossing(bt.Strategy):
+    def __init__(self):
+        self.trend = bt.ind.SMA(period=10) - bt.ind.SMA(period=40)
+
+    def next(self):
+        if self.trend > 0 and not self.position:
+            self.buy()
+        elif self.trend < 0 and self.position:
+            self.sell()
+
+
+class EveryBar(bt.Strategy):
+    """Places an order on every bar, with either sizer."""
+
+    def next(self):
+        if self.position:
+            self.sell()
+        elif self.buy() is None:
+            self.buy(size=1)
+
+
+def sizer_overhead(bars):
+    frame = market(bars)
+    for strategy in Crossing, EveryBar:
+        for mode in {}, {"preload": False}:
+            sizers = cs.CalibratedSizer, bt.sizers.FixedSize
+            ours, fixed = side_by_side(*(partial(backtest, frame, strategy, sizer, **mode) for sizer in sizers))
+            show(f"{strategy.__name__} with the sizer, {bars:,} bars {mode or ''}", ours, fixed, "FixedSize")
+
+
+def pipeline_alone():
+    frame = market(5000)
+    rows = list(zip(frame.index, frame["close"], frame["logit"], strict=True))
+    show("Pipeline.step", seconds(lambda: list(starmap(cs.Pipeline().step, rows))) / len(rows))
+    steps = "for i in range({}, {}): p.step(i * 10**9, 100 + i * 7 % 11, i * 5 % 7 - 3.0)"
+    before, after = peak_megabytes("p = cs.Pipeline()\n" + steps.format(0, 10_000), steps.format(10_000, 1_000_000))
+    print(f"Pipeline.step: peak memory {before} MB after 10,000 bars, {after} MB after a million")
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
         for bars in 2000, 20_000:
             whole_runs(bars, folder)
+    sizer_overhead(5000)
+    pipeline_alone()
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,18 @@ sys.path.append(str(ROOT / "data"))
 
 from make_simulated import simulate  # noqa: E402
 
+warnings.simplefilter("ignore", UserWarning)
+
 
 def seconds(work, repeats=3):
     """The best of several runs, after one to compile and warm up."""
     work()
     return min(once(work) for _ in range(repeats))
+
+
+def side_by_side(*works, repeats=7):
+    """Each one's best time, taking turns so that the machine's moods fall on all alike."""
+    return np.min([[once(work) for work in works] for _ in range(repeats)], axis=0)
 
 
 def once(work):

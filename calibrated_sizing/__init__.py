@@ -8,7 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from calibrated_sizing.bt.feed import SignalData as SignalData
+    from calibrated_sizing.bt.sizer import CalibratedSizer as CalibratedSizer
+    from calibrated_sizing.bt.sizer import order_target_weight as order_target_weight
     from calibrated_sizing.bt.strategy import CalibratedStrategy as CalibratedStrategy
+    from calibrated_sizing.bt.views import CalibratedIndicator as CalibratedIndicator
+    from calibrated_sizing.bt.views import DecisionAnalyzer as DecisionAnalyzer
     from calibrated_sizing.calibration.base import walk_forward as walk_forward
     from calibrated_sizing.calibration.logistic import Platt as Platt
     from calibrated_sizing.calibration.logistic import Temperature as Temperature
@@ -17,24 +21,30 @@ if TYPE_CHECKING:
     from calibrated_sizing.comparison import run as run
     from calibrated_sizing.errors import InputError as InputError
     from calibrated_sizing.errors import SizingWarning as SizingWarning
+    from calibrated_sizing.inputs.prices import read_prices as read_prices
     from calibrated_sizing.logits import to_logit as to_logit
     from calibrated_sizing.metrics.calibration import brier as brier
     from calibrated_sizing.metrics.calibration import ece as ece
     from calibrated_sizing.metrics.calibration import log_loss as log_loss
     from calibrated_sizing.metrics.calibration import mce as mce
+    from calibrated_sizing.pipeline.live import Pipeline as Pipeline
     from calibrated_sizing.sizing.formulas import Fixed as Fixed
     from calibrated_sizing.sizing.kelly import Kelly as Kelly
     from calibrated_sizing.sizing.kelly import KellyBinary as KellyBinary
 
 _MODULES = {
     "bt.feed": "SignalData",
+    "bt.sizer": "CalibratedSizer order_target_weight",
     "bt.strategy": "CalibratedStrategy",
+    "bt.views": "CalibratedIndicator DecisionAnalyzer",
     "calibration.base": "walk_forward",
     "calibration.logistic": "Platt Temperature Uncalibrated",
     "comparison": "Comparison run",
     "errors": "InputError SizingWarning",
+    "inputs.prices": "read_prices",
     "logits": "to_logit",
     "metrics.calibration": "brier ece log_loss mce",
+    "pipeline.live": "Pipeline",
     "sizing.formulas": "Fixed",
     "sizing.kelly": "Kelly KellyBinary",
 }

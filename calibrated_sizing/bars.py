@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibrated_sizing.compiled import Ints, Records, compiled, record
+from calibrated_sizing.compiled import Floats, Ints, Records, compiled, record
 from calibrated_sizing.errors import InputError
 
 DAY = 86_400_000_000
@@ -17,10 +17,13 @@ PRICES = ("open", "high", "low", "close")
 BAR = record(floats="open high low close logit side cost take_profit stop_loss outcome", ints="time symbol resolves")
 """`logit` is NaN without a signal and `side` is 0 for a direction signal. `cost` is one way, as a share
 of notional. A barrier, as a share of the entry price, replaces the label's for this signal. A supplied
-`outcome` may be learned from the time `resolves`."""
+`outcome` may be learned from the time `resolves`. A row that repeats its symbol's time, in a chunk of
+its own, only replaces that bar's signal."""
 
 FROM_PRICES, AWAITED, NEVER = -(2**63), 2**63 - 1, 2**63 - 2
 """Values of `resolves` that are not times."""
+NOT_YET = -(2**63)
+"""The time of a symbol's last bar, before its first."""
 
 BLANK_BAR = np.zeros(1, BAR)
 BLANK_BAR[["logit", "take_profit", "stop_loss", "outcome", "resolves"]] = (*[np.nan] * 4, FROM_PRICES)
@@ -32,6 +35,11 @@ def make_bars(columns: Mapping[str, Any]) -> Records:
     for name, values in columns.items():
         bars[name] = values
     return bars
+
+
+def supplied_outcomes(outcomes: Floats, resolved_at: Ints) -> tuple[Floats, Ints]:
+    """`outcome` and `resolves`; a row that lacks either is traded but never learned from."""
+    return outcomes, np.where(np.isnan(outcomes) | (resolved_at == pd.NaT.value), NEVER, resolved_at)
 
 
 def interleave(by_symbol: Sequence[Records]) -> Records:

@@ -1,22 +1,17 @@
-"""Every run of a config, side by side."""
+"""Run a config, and look at or save what came of it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
-from typing import Any, TypeAlias
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
-import numpy as np
-import pandas as pd
+from calibrated_sizing.config import ConfigLike, load_config
+from calibrated_sizing.errors import SizingWarning
+from calibrated_sizing.outputs import csv_writer, write_folder, yaml_writer
+from calibrated_sizing.results import Results
 
-from calibrated_sizing.bars import show_time, to_index
-from calibrated_sizing.calibration.logistic import Uncalibrated
-from calibrated_sizing.config import Config, ConfigLike, load_config
-from calibrated_sizing.engines.account import REASONS
-from calibrated_sizing.inputs.market import load_market
-from calibrated_sizing.pipeline.trace import to_frame, trace
-from calibrated_sizing.runs import Run, Study
-
-Progress: TypeAlias = Callable[[Iterable[Any], int], Iterable[Any]]
-"""Wraps an iterable of the given length, to show how far it has got."""
+FILES = ("summary.csv", "equity.csv", "decisions.csv", "orders.csv", "config.yaml")
 
 
 def run(config: ConfigLike, changes: Mapping[str, Any] | None = None) -> "Comparison":
@@ -24,88 +19,27 @@ def run(config: ConfigLike, changes: Mapping[str, Any] | None = None) -> "Compar
 
     `changes` sets dotted keys first, as `--set` does: `{"rules.kelly.fraction": 0.5}`.
     """
-    return Comparison(load_config(config, changes))
+    comparison = Comparison(load_config(config, changes))
+    for caution in comparison.cautions:
+        warnings.warn(caution, SizingWarning, stacklevel=2)
+    return comparison
 
 
-class Comparison:
+class Comparison(Results):
     """The results of `run`. Runs are named "calibrator/rule"."""
 
-    def __init__(self, config: Config, progress: Progress = lambda items, total: items) -> None:
-        self.config = config
-        self.policies = {"/".join(names): policy for names, policy in config.policies().items()}
-        first = next(iter(self.policies.values()))
-        self.study = Study(load_market(config.prices, config.signals), config, first)
-        runs = progress(map(self.study.run, self.policies.values()), len(self.policies))
-        self.runs: dict[str, Run] = dict(zip(self.policies, runs, strict=True))
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the files that the `run` command writes."""
+        writers = (
+            csv_writer(lambda: [self.summary.reset_index()]),
+            csv_writer(lambda: [self.equity.reset_index()]),
+            csv_writer(self.decisions_by_run),
+            csv_writer(lambda: [self.orders]),
+            yaml_writer(self.config.resolved()),
+        )
+        write_folder(Path(folder), dict(zip(FILES, writers, strict=True)), self.config.input_files())
 
-    @cached_property
-    def summary(self) -> pd.DataFrame:
-        """A row for each run, measured from the first signal that may be traded to the last one's exit."""
-        study, rows = self.study, []
-        raw = next(iter(self.policies.values())).changed(calibrator=Uncalibrated())
-        before = study.forecast_figures(study.forecast(raw))
-        start, end = self._index(study.times[study.span][[0, -1]])
-        for one in self.runs.values():
-            row = study.trading_figures(one) | dict(study.forecast_figures(one.decisions.forecasts))
-            row |= {f"raw_{name}": before[name] for name in ("ece", "mce", "brier", "log_loss")}
-            rows.append(row | {"start": start, "end": end})
-        return pd.DataFrame(rows, pd.Index(self.runs, name="run"))
-
-    @cached_property
-    def equity(self) -> pd.DataFrame:
-        """Equity at every close, a column for each run."""
-        curves = {name: self.study.equity(one) for name, one in self.runs.items()}
-        return pd.DataFrame(curves, self._index(self.study.times))
-
-    @cached_property
-    def decisions(self) -> pd.DataFrame:
-        """A row for each run, symbol and bar, with each step from `logit` to `target_weight`."""
-        return pd.concat(self.decisions_by_run(), ignore_index=True)
-
-    def decisions_by_run(self) -> Iterator[pd.DataFrame]:
-        market = self.study.market
-        for name, one in self.runs.items():
-            yield self._named(to_frame(trace(one.decisions), market.symbols, market.zone), name)
-
-    @cached_property
-    def orders(self) -> pd.DataFrame:
-        """A row for each fill. `price` includes slippage."""
-        frames = []
-        for name, one in self.runs.items():
-            fills = one.execution.fills
-            columns = {
-                "time": self._index(fills["time"]),
-                "symbol": pd.Categorical.from_codes(fills["symbol"], self.study.market.symbols),
-                **{column: fills[column] for column in ("units", "price", "commission")},
-                "slippage": self.study.slippage(fills),
-                "reason": pd.Categorical.from_codes(fills["reason"], REASONS),
-            }
-            frames.append(self._named(pd.DataFrame(columns), name))
-        return pd.concat(frames, ignore_index=True)
-
-    @cached_property
-    def notes(self) -> list[str]:
-        """What was read, and anything that changes how the figures should be taken."""
-        notes = list(self.study.market.notes)
-        for name, (_, execution) in self.runs.items():
-            if execution.ruined:
-                when = show_time(self.equity.index[len(execution.equity) - 1])
-                notes.append(f"{name} was ruined on {when}: its equity was gone, so its run ends there.")
-            if execution.too_small > 0.05 * len(execution.equity) or (execution.too_small and not len(execution.fills)):
-                notes.append(
-                    f"{name} wanted less than one lot on {execution.too_small:,} bars and held nothing; "
-                    "raise broker.cash or lower lot_size."
-                )
-            if execution.rejected:
-                notes.append(f"{name}: the broker rejected {execution.rejected:,} orders for lack of equity.")
-            if (share := self.summary.at[name, "no_skill"]) > 0.25:
-                notes.append(f"{name} found no skill in the model on {share:.0%} of signals.")
-        return notes
-
-    def _index(self, times: Any) -> pd.DatetimeIndex:
-        return to_index(times, self.study.market.zone)
-
-    def _named(self, frame: pd.DataFrame, name: str) -> pd.DataFrame:
-        codes = np.full(len(frame), list(self.runs).index(name))
-        frame.insert(1, "run", pd.Categorical.from_codes(codes, list(self.runs)))
-        return frame
+    def __repr__(self) -> str:
+        return "\n".join(
+            [*self.notes, self.summary[["log_growth", "pnl", "sharpe", "max_drawdown", "ece"]].to_string()]
+        )

@@ -1,6 +1,8 @@
 """The one gateway to numba, and the array types that its kernels take."""
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -15,8 +17,20 @@ Record: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def _fingerprint() -> str:
+    """Of every file with kernels. numba checks only a kernel's own, though it compiles in what it calls."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return format(
+        zlib.crc32(b"".join(code for code in sources if b"\n@compiled" in code or b"\n@inlined" in code)), "x"
+    )
+
+
+_FINGERPRINT = _fingerprint()
+
+
 def compiled(function: Function, **options: Any) -> Function:
     """Compile on first call, and keep the result on disk where there is a folder to write to."""
+    function.__qualname__ += f"_{_FINGERPRINT}"  # part of the cache file's name
     options |= {"error_model": "numpy", "nogil": True}
     try:
         return cast(Function, numba.njit(function, cache=True, **options))

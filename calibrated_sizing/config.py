@@ -1,18 +1,18 @@
 """The YAML file: what to read, and which runs to compare."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, model_validator
 
 from calibrated_sizing.calibration import AnyCalibrator
 from calibrated_sizing.calibration.base import Calibrator
 from calibrated_sizing.calibration.logistic import Uncalibrated
 from calibrated_sizing.engines.account import Broker
-from calibrated_sizing.errors import InputError
-from calibrated_sizing.inputs.sources import PriceSource, SignalSource
+from calibrated_sizing.errors import InputError, suggest
+from calibrated_sizing.inputs.sources import Prices, Signals, Source, by_symbol
 from calibrated_sizing.inputs.yaml_text import parse_yaml, read_yaml
 from calibrated_sizing.labels import Label
 from calibrated_sizing.pipeline.policy import Policy, default_calibrator
@@ -20,6 +20,8 @@ from calibrated_sizing.settings import Settings
 from calibrated_sizing.sizing import AnyRule
 from calibrated_sizing.sizing.kelly import Kelly
 from calibrated_sizing.sizing.limits import Limits
+from calibrated_sizing.sizing.orders import Instrument
+from calibrated_sizing.user_code import UserClass
 
 ConfigLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
@@ -28,18 +30,50 @@ Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
 class Config(Settings):
     """Every calibrator is run with every rule."""
 
-    prices: PriceSource
-    signals: SignalSource
+    prices: Prices
+    signals: Signals
     label: Label = Label()
     calibrators: dict[Name, AnyCalibrator] | None = Field(None, min_length=1)
+    pooled: bool = False
+    """One calibrator and one record of payoffs for all symbols, in place of one each."""
     rules: dict[Name, AnyRule] = Field({"kelly": Kelly()}, min_length=1)
     limits: Limits = Limits()
     broker: Broker = Broker()
+    instruments: dict[Name, Instrument] = Field(default_factory=dict)
+    """Terms by symbol. What is not given comes from `broker`."""
+    strategy: UserClass | None = None
+    """Your own backtrader strategy, to be sized by each run. Further keys are its params."""
+    reverse: bool = False
+    """With `strategy`: an order against a position goes on to the other side."""
     engine: Literal["backtrader"] = "backtrader"
+
+    _file: Path | None = None
+
+    def input_files(self) -> list[Path]:
+        sources: list[Source] = [*by_symbol(self.prices).values(), *by_symbol(self.signals).values()]
+        return list(dict.fromkeys(path for path in (self._file, *(source.path for source in sources)) if path))
 
     @property
     def trade_signals(self) -> bool:
-        return self.label.needs_side
+        return self.label.needs_side or any(source.side for source in by_symbol(self.signals).values())
+
+    @model_validator(mode="after")
+    def _signals_are_of_one_kind(self) -> Self:
+        if len({source.side is None for source in by_symbol(self.signals).values()}) > 1:
+            raise ValueError("signals: only some have a `side`; give it for all or for none")
+        return self
+
+    def instruments_for(self, symbols: Sequence[str]) -> dict[str, Instrument]:
+        if unknown := [name for name in self.instruments if name not in symbols]:
+            raise InputError(f"instruments: there are no prices for {unknown[0]!r}; {suggest(unknown[0], symbols)}")
+        usual = Instrument.model_construct(**self.broker.model_dump(include=set(Instrument.model_fields)))
+        own = {name: one.model_dump(exclude_unset=True) for name, one in self.instruments.items()}
+        return {name: usual.model_copy(update=own.get(name)) for name in symbols}
+
+    def resolved(self) -> dict[str, Any]:
+        """Every setting, defaults included, in a form that runs again from anywhere."""
+        whole = {"calibrators": self.chosen_calibrators, "instruments": self.instruments_for(list(self.instruments))}
+        return self.model_copy(update=whole).model_dump(mode="json")
 
     @property
     def chosen_calibrators(self) -> dict[str, Calibrator]:
@@ -51,7 +85,7 @@ class Config(Settings):
         calibrators = self.chosen_calibrators
         waits = [one.min_history for one in calibrators.values()] + [one.min_history for one in self.rules.values()]
         shared: dict[str, Any] = dict(self.label) | dict(self.limits)
-        shared |= {"fill": self.broker.fill, "warm_up": max(waits)}
+        shared |= {"fill": self.broker.fill, "pooled": self.pooled, "warm_up": max(waits)}
         return {
             (calibrator_name, rule_name): Policy.model_construct(calibrator=calibrator, rule=rule, **shared)
             for calibrator_name, calibrator in calibrators.items()
@@ -67,7 +101,9 @@ def load_config(given: ConfigLike, changes: Mapping[str, Any] | None = None) -> 
         content, source, folder = read_yaml(Path(given)), str(given), Path(given).parent
     for key, value in (changes or {}).items():
         content = with_setting(content, key, value)
-    return Config.parse(content, source, folder)
+    config = Config.parse(content, source, folder)
+    config._file = None if isinstance(given, Mapping) else Path(given)
+    return config
 
 
 def with_setting(content: Any, key: str, value: Any) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from calibrated_sizing.bars import DAY, FROM_PRICES, NEVER, YEAR
+from calibrated_sizing.bars import DAY, FROM_PRICES, NEVER, NOT_YET, YEAR
 from calibrated_sizing.compiled import Floats, Ints, Record, Records, compiled, inlined, record
 from calibrated_sizing.outcomes import BOTH_BARRIERS, NO_BARRIER, ONE_BARRIER, OUTCOME
 from calibrated_sizing.settings import Settings
@@ -27,6 +27,11 @@ class Label(Settings):
     """Barriers are shares of the fill price, or multiples of one bar's volatility at the signal."""
 
     @property
+    def bracket_horizon(self) -> int:
+        """For a signal that brings its own barriers, which one bar would rarely reach."""
+        return self.horizon if self.horizon > 1 else 250
+
+    @property
     def needs_side(self) -> bool:
         """Uneven barriers differ for a long and a short, so they make every signal a trade signal."""
         return self.take_profit != self.stop_loss
@@ -34,9 +39,10 @@ class Label(Settings):
 
 TRADE = record(
     floats="logit side take_profit stop_loss gain_unit loss_unit entry exit outcome",
-    ints="time symbol row age resolves released overlapping barrier next",
+    ints="time symbol row age horizon shares_for resolves released overlapping barrier next",
 )
-"""`row` and `released` are the rows of this chunk where it joined and left the position, or -1."""
+"""`row` and `released` are the rows of this chunk where it joined and left the position, or negative.
+It has a share of the position for `shares_for` bars at most."""
 
 
 _SYMBOL = record(floats="close fast slow", ints="bars first_time time gap retired group")
@@ -69,9 +75,9 @@ class Labeler:
         """`groups` gives each symbol the number of the calibrator that it feeds."""
         in_volatility = label.barrier_unit == "volatility"
         barriers = label.take_profit or np.inf, label.stop_loss or np.inf
-        self._terms = label.horizon, fill == "next_open", *barriers, in_volatility
+        self._terms = label.horizon, label.bracket_horizon, fill == "next_open", *barriers, in_volatility
         self.symbols = np.zeros(len(groups), _SYMBOL)
-        self.symbols["group"], self.symbols["time"] = groups, np.iinfo(np.int64).min
+        self.symbols["group"], self.symbols["time"] = groups, NOT_YET
         self.resolved_counts = np.zeros(len(groups), np.int64)
         self.trades = np.empty(0, TRADE)
 
@@ -109,6 +115,7 @@ def _advance(
     outcomes: Records,
     lists: Ints,
     horizon: int,
+    bracket_horizon: int,
     next_open: bool,
     take_profit: float,
     stop_loss: float,
@@ -136,27 +143,26 @@ def _advance(
                     first[number] = trades[first[number]].next
 
         symbol = symbols[bar.symbol]
-        volatility[row, 0], volatility[row, 1] = _track(symbol, bar)
+        replacing = bar.time == symbol.time
+        if not replacing:
+            _track(symbol, bar)
+        volatility[row, 0], volatility[row, 1] = _volatility(symbol)
         last, t = -1, first[bar.symbol]
         while t >= 0:
             trade = trades[t]
-            trade.age += 1
-            if next_open and trade.age == 1:
-                trade.entry, trade.overlapping = bar.open, resolved_counts[symbol.group]
-            supplied = trade.resolves != FROM_PRICES and trade.resolves <= bar.time
-            if math.isnan(trade.exit):
-                _find_exit(trade, bar, horizon, next_open, supplied)
-            exited = not math.isnan(trade.exit)
-            if trade.released == _HELD and (exited or trade.age >= horizon):
+            if replacing:
+                learned, dropped = False, trade.age == 0
+            else:
+                learned, dropped = _follow(trade, bar, next_open, resolved_counts[symbol.group])
+            if trade.released == _HELD and (dropped or not math.isnan(trade.exit) or trade.age >= trade.shares_for):
                 trade.released, lists[0, released] = row, t
                 released += 1
-            learned = exited and (supplied or trade.resolves == FROM_PRICES)
             if learned:
                 _score(trade, outcomes[resolved], resolved_counts[symbol.group])
                 lists[1, resolved], lists[2, resolved] = t, bar.time
                 resolved += 1
                 resolved_counts[symbol.group] += 1
-            if not (learned or (exited and trade.resolves == NEVER)):
+            if not (learned or dropped):
                 last = t
             elif last < 0:
                 first[bar.symbol] = trade.next
@@ -168,7 +174,9 @@ def _advance(
         if _open(trades[count], bar, take_profit * scale, stop_loss * scale):
             trade = trades[count]
             trade.row, trade.overlapping = row, resolved_counts[symbol.group]
-            _set_units(trade, volatility[row, 0] * math.sqrt(horizon))
+            bracketed = not math.isnan(bar.stop_loss)
+            trade.horizon, trade.shares_for = (bracket_horizon, 1) if bracketed else (horizon, horizon)
+            _set_units(trade, volatility[row, 0] * math.sqrt(trade.horizon))
             if last < 0:
                 first[bar.symbol] = count
             else:
@@ -201,8 +209,7 @@ def _newly_silent(symbols: Records, bars: Records, row: int) -> list[int]:
 
 
 @inlined
-def _track(symbol: Record, bar: Record) -> tuple[float, float]:
-    """Volatility from mean absolute returns, which one outlier moves far less than a mean of squares."""
+def _track(symbol: Record, bar: Record) -> None:
     if symbol.bars == 0:
         symbol.first_time = bar.time
     else:
@@ -212,10 +219,15 @@ def _track(symbol: Record, bar: Record) -> tuple[float, float]:
         symbol.gap = bar.time - symbol.time
     symbol.close, symbol.time, symbol.retired = bar.close, bar.time, False
     symbol.bars += 1
+
+
+@inlined
+def _volatility(symbol: Record) -> tuple[float, float]:
+    """From mean absolute returns, which one outlier moves far less than it does a mean of squares."""
     if symbol.bars <= _VOLATILITY_BARS or symbol.slow == 0:
         return np.nan, np.nan
     per_bar = math.sqrt(math.pi / 2) * (symbol.fast + _SLOW_SHARE * (symbol.slow - symbol.fast))
-    return per_bar, per_bar * math.sqrt((symbol.bars - 1) * YEAR / (bar.time - symbol.first_time))
+    return per_bar, per_bar * math.sqrt((symbol.bars - 1) * YEAR / (symbol.time - symbol.first_time))
 
 
 @inlined
@@ -247,8 +259,21 @@ def _set_units(trade: Record, spread: float) -> None:
 
 
 @inlined
-def _find_exit(trade: Record, bar: Record, horizon: int, next_open: bool, supplied: bool) -> None:
-    if trade.age > horizon:
+def _follow(trade: Record, bar: Record, next_open: bool, resolved_count: int) -> tuple[bool, bool]:
+    """Take a trade through one bar. Returns whether it can now be learned from, and whether it never can."""
+    trade.age += 1
+    if next_open and trade.age == 1:
+        trade.entry, trade.overlapping = bar.open, resolved_count
+    supplied = trade.resolves != FROM_PRICES and trade.resolves <= bar.time
+    if math.isnan(trade.exit):
+        _find_exit(trade, bar, next_open, supplied)
+    exited = not math.isnan(trade.exit)
+    return exited and (supplied or trade.resolves == FROM_PRICES), exited and trade.resolves == NEVER
+
+
+@inlined
+def _find_exit(trade: Record, bar: Record, next_open: bool, supplied: bool) -> None:
+    if trade.age > trade.horizon:
         trade.exit = bar.open
         return
     side = trade.side if trade.side != 0 else math.copysign(1.0, trade.logit)
@@ -261,7 +286,7 @@ def _find_exit(trade: Record, bar: Record, horizon: int, next_open: bool, suppli
         trade.exit, trade.barrier = stop, BOTH_BARRIERS if reached else ONE_BARRIER
     elif reached:
         trade.exit, trade.barrier = target, ONE_BARRIER
-    elif supplied or (trade.age == horizon and not next_open):
+    elif supplied or (trade.age == trade.horizon and not next_open):
         trade.exit = bar.close
 
 

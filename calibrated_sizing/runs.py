@@ -8,15 +8,16 @@ import numpy as np
 from calibrated_sizing.bars import step_times
 from calibrated_sizing.compiled import Floats, Records
 from calibrated_sizing.config import Config
-from calibrated_sizing.engines.account import Execution, usage
+from calibrated_sizing.engines.account import LIMIT_ORDER, Execution, usage
 from calibrated_sizing.errors import InputError
 from calibrated_sizing.inputs.market import Market
 from calibrated_sizing.metrics.calibration import brier, ece, log_loss, mce
 from calibrated_sizing.metrics.performance import bars_per_year, performance
 from calibrated_sizing.pipeline.policy import Policy
 from calibrated_sizing.pipeline.stages import Decider, Decisions, Forecaster, Observer, count_groups
-from calibrated_sizing.sizing.limits import LIMITS, NONE
-from calibrated_sizing.sizing.orders import Instrument
+from calibrated_sizing.sizing.limits import LIMITS, NONE, Limits
+
+_BELIEVABLE_SKILL = 0.15
 
 
 class Run(NamedTuple):
@@ -29,7 +30,7 @@ class Study:
 
     def __init__(self, market: Market, config: Config, policy: Policy) -> None:
         self.market, self.broker = market, config.broker
-        self.instruments: dict[str, Instrument] = dict.fromkeys(market.symbols, config.broker)
+        self.instruments, self._config = config.instruments_for(market.symbols), config
         self.multipliers = np.array([one.multiplier for one in self.instruments.values()])
         self.times = step_times(market.bars)
         self.observation = Observer(policy, len(market.symbols)).advance(self._with_costs(market.bars))
@@ -61,6 +62,17 @@ class Study:
         first, last = self.times.searchsorted([self.signals["time"][self.is_traded][0], last])
         return slice(int(first), min(int(last) + 2, len(self.times)))
 
+    def leak_cautions(self) -> list[str]:
+        decided = ~np.isnan(self.outcomes) & (self.outcomes != 0.5)
+        won, count = self.outcomes[decided] > 0.5, max(decided.sum(), 1)
+        hit_rate, base_rate = np.sum((self.signals["logit"][decided] > 0) == won) / count, won.sum() / count
+        if hit_rate < max(base_rate, 1 - base_rate) + _BELIEVABLE_SKILL + 1 / count**0.5:
+            return []
+        return [
+            f"The model's hit rate is {hit_rate:.0%}, too good to be out of sample; check that it was not "
+            "trained on these rows, and that each signal is stamped when it was known."
+        ]
+
     def forecast(self, policy: Policy) -> Records:
         key = policy.chosen_calibrator.model_dump_json()
         if key not in self._forecasts:
@@ -72,10 +84,15 @@ class Study:
         return Decider(policy, len(self.instruments)).advance(self.observation, self.forecast(policy))
 
     def run(self, policy: Policy) -> Run:
-        from calibrated_sizing.bt.engine import execute
+        from calibrated_sizing.bt import engine
 
-        decisions = self.decide(policy)
-        execution = execute(decisions, self.broker, self.instruments)
+        if strategy := self._config.strategy:
+            decisions = self.decide(policy.standalone)
+            sizing = {"reverse": self._config.reverse, **{name: getattr(policy, name) for name in Limits.model_fields}}
+            execution = engine.execute_strategy(strategy, sizing, decisions, self.market, self.broker, self.instruments)
+        else:
+            decisions = self.decide(policy)
+            execution = engine.execute(decisions, self.market, self.broker, self.instruments)
         if execution.ruined:
             over = self.market.bars["time"] >= self.times[len(execution.equity) - 1]
             decisions.targets["weight"][over], decisions.targets["limit"][over] = 0.0, NONE
@@ -90,7 +107,7 @@ class Study:
         return usage(self.market.bars, self.times, self.multipliers, run.execution.fills, run.execution.equity)
 
     def slippage(self, fills: Records) -> Floats:
-        slip = self.broker.slippage
+        slip = self.broker.slippage * (fills["reason"] != LIMIT_ORDER)
         value = np.abs(fills["units"]) * fills["price"] * self.multipliers[fills["symbol"]]
         return np.asarray(value * slip / (1 + np.sign(fills["units"]) * slip))
 

@@ -48,9 +48,13 @@ def as_bars(*frames, cost=0.0002):
     return interleave(by_symbol)
 
 
-def run(frame, folder, **settings):
-    frame.to_csv(folder / "asset.csv")
-    return cs.run({"prices": folder / "asset.csv", "signals": folder / "asset.csv"} | settings)
+def run(frames, **settings):
+    """`frames` is one frame of prices and signals, or a mapping of symbols to such frames."""
+    signals = settings.pop("signals", {})
+    if isinstance(frames, dict):
+        sources = {name: {"path": frame} | signals for name, frame in frames.items()}
+        return cs.run({"prices": frames, "signals": sources} | settings)
+    return cs.run({"prices": frames, "signals": {"path": frames} | signals} | settings)
 
 
 def raw_fixed(weight=1.0):

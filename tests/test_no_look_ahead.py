@@ -13,7 +13,7 @@ RULES = ["kelly", "kelly_binary", "fixed"]
 
 
 @pytest.mark.parametrize("fill", ["next_open", "close"])
-def test_changing_the_future_changes_no_past_decision(fill, tmp_path):
+def test_changing_the_future_changes_no_past_decision(fill):
     frame, other = market(330), market(330, seed=1)
     changed = pd.concat([frame[:250], other[250:]])
     settings = {
@@ -22,7 +22,7 @@ def test_changing_the_future_changes_no_past_decision(fill, tmp_path):
         "label": {"horizon": 3},
         "broker": {"fill": fill},
     }
-    before, after = (run(one, tmp_path, **settings) for one in (frame, changed))
+    before, after = (run(one, **settings) for one in (frame, changed))
     past = before.decisions["time"] < frame.index[250]
     pd.testing.assert_frame_equal(before.decisions[past], after.decisions[past], check_exact=True)
     pd.testing.assert_frame_equal(before.equity[:250], after.equity[:250], check_exact=True)

@@ -14,9 +14,9 @@ def command(*arguments, cwd=ROOT):
     return subprocess.run(line, capture_output=True, text=True, cwd=cwd, check=False)
 
 
-def test_fills_and_costs_by_hand(tmp_path):
+def test_fills_and_costs_by_hand():
     frame = typed([[100, 100, 100, 100, 1], [102, 110, 102, 110, np.nan], [120, 120, 90, 90, np.nan]])
-    comparison = run(frame, tmp_path, **raw_fixed(0.5), broker={"cash": 10_000, "commission": 0.001, "slippage": 0.01})
+    comparison = run(frame, **raw_fixed(0.5), broker={"cash": 10_000, "commission": 0.001, "slippage": 0.01})
     assert comparison.orders["units"].tolist() == [50, -50]
     assert comparison.orders["price"].tolist() == pytest.approx([103.02, 118.8])
     fees = 50 * (103.02 + 118.8) * 0.001
@@ -25,17 +25,17 @@ def test_fills_and_costs_by_hand(tmp_path):
 
 
 @pytest.mark.parametrize("weight", [1, 4])
-def test_the_exposure_asked_for_is_the_exposure_held(weight, tmp_path):
+def test_the_exposure_asked_for_is_the_exposure_held(weight):
     frame = market(300)
-    comparison = run(frame, tmp_path, **raw_fixed(weight), limits={"max_weight": weight})
+    comparison = run(frame, **raw_fixed(weight), limits={"max_weight": weight})
     held = comparison.orders.set_index("time")["units"].reindex(frame.index).fillna(0).cumsum().shift(-1)
     asked = np.sign(frame["logit"]) * weight * comparison.equity["raw/fixed"] / frame["close"]
     assert (held - asked).abs().max() < 1
 
 
-def test_filling_at_the_close_compounds_the_moves(tmp_path):
+def test_filling_at_the_close_compounds_the_moves():
     frame = market(200)
-    comparison = run(frame, tmp_path, **raw_fixed(), broker=FREE | {"fill": "close"})
+    comparison = run(frame, **raw_fixed(), broker=FREE | {"fill": "close"})
     expected = (1 + np.sign(frame["logit"]) * frame["close"].pct_change().shift(-1)).prod() - 1
     assert comparison.summary["total_return"].item() == pytest.approx(expected)
 
@@ -48,8 +48,8 @@ def test_the_published_gold_return():
     assert cs.run(config | raw_fixed()).summary["total_return"].item() == pytest.approx(-0.073578, abs=1e-6)
 
 
-def test_runs_start_together_and_limits_are_named(tmp_path):
-    comparison = run(market(), tmp_path)
+def test_runs_start_together_and_limits_are_named():
+    comparison = run(market())
     decisions = comparison.decisions
     starts = decisions.dropna(subset="size").groupby("run")["time"].min()
     assert set(starts) == {market().index[101]}
@@ -58,22 +58,22 @@ def test_runs_start_together_and_limits_are_named(tmp_path):
     assert comparison.summary.at["raw/kelly", "at_max_weight"] > 0.5
 
 
-def test_ruin_ends_the_run_and_says_so(tmp_path):
+def test_ruin_ends_the_run_and_says_so():
     frame = typed([[price] * 4 + [1] for price in (100, 100, 60, 200, 300)])
-    comparison = run(frame, tmp_path, **raw_fixed(3), limits={"max_weight": 3}, broker=FREE)
+    comparison = run(frame, **raw_fixed(3), limits={"max_weight": 3}, broker=FREE)
     assert comparison.equity["raw/fixed"].tolist() == [1e5, 1e5, -2e4, -2e4, -2e4]
     assert comparison.summary[["ruined", "log_growth", "max_drawdown"]].iloc[0].tolist() == [True, -np.inf, 1]
     assert comparison.decisions["target_weight"].tolist() == [3, 3, 0, 0, 0]
     assert any("ruined on 2020-01-08" in note for note in comparison.notes)
 
 
-def test_a_position_under_one_lot_is_reported(tmp_path):
-    comparison = run(market(50), tmp_path, **raw_fixed(), broker={"cash": 10})
+def test_a_position_under_one_lot_is_reported():
+    comparison = run(market(50), **raw_fixed(), broker={"cash": 10})
     assert any("less than one lot on 50 bars" in note for note in comparison.notes)
 
 
-def test_no_skill_is_reported_and_barely_traded(tmp_path):
-    comparison = run(market(3000, skill=-0.05), tmp_path)
+def test_no_skill_is_reported_and_barely_traded():
+    comparison = run(market(3000, skill=-0.05))
     assert comparison.summary.at["temperature/kelly", "exposure"] < 0.02
     assert any("no skill" in note for note in comparison.notes)
 

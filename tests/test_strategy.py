@@ -9,7 +9,7 @@ import calibrated_sizing as cs
 
 @pytest.mark.parametrize("mode", [{}, {"runonce": False}, {"preload": False}, {"exactbars": 1}], ids=str)
 @pytest.mark.parametrize("fill", ["next_open", "close"])
-def test_the_strategy_equals_the_yaml_run(mode, fill, tmp_path):
+def test_the_strategy_equals_the_yaml_run(mode, fill):
     frame, label = market(400, skill=2), {"horizon": 3}
     cerebro = bt.Cerebro(stdstats=False, **mode)
     cerebro.adddata(cs.SignalData(dataname=frame))
@@ -18,7 +18,7 @@ def test_the_strategy_equals_the_yaml_run(mode, fill, tmp_path):
     cerebro.broker.set_coc(fill == "close")
     cerebro.addstrategy(cs.CalibratedStrategy, **label)
     cerebro.run()
-    expected = run(frame, tmp_path, label=label, broker={"fill": fill}).equity["temperature/kelly"].iloc[-1]
+    expected = run(frame, label=label, broker={"fill": fill}).equity["temperature/kelly"].iloc[-1]
     assert cerebro.broker.getvalue() == pytest.approx(expected, abs=0.005)
     assert expected != 100_000
 

@@ -1,7 +1,7 @@
 """Every use of backtrader's private parts, which is why its version is pinned."""
 
 from array import array
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import backtrader as bt
@@ -39,6 +39,10 @@ def fill_lines(data: Any, columns: Mapping[str, Floats]) -> None:
     data.home()
 
 
+def current_values(lines: Iterable[Any]) -> list[float]:
+    return [line.array[line._idx] for line in lines]
+
+
 def whole_line(line: Any) -> Floats:
     return np.array(line.array, dtype=np.float64)[: line.buflen()]
 
@@ -58,6 +62,16 @@ def fill_now(strategy: Any, data: Any, units: float, price: float, **info: Any) 
     broker.pending.remove(order)
     broker._execute(order, ago=0, price=price)
     revalue(broker)
+
+
+class LimitsDoNotSlip(bt.brokers.BackBroker):
+    """With `slip_out`, backtrader would fill a limit order beyond its limit."""
+
+    def _slip_up(self, pmax: float, price: float, doslip: bool = True, lim: bool = False) -> Any:
+        return super()._slip_up(pmax, price, doslip and not lim)
+
+    def _slip_down(self, pmin: float, price: float, doslip: bool = True, lim: bool = False) -> Any:
+        return super()._slip_down(pmin, price, doslip and not lim)
 
 
 def revalue(broker: Any) -> None:
@@ -83,15 +97,28 @@ def cancelled_order(strategy: Any, data: Any, isbuy: bool, **terms: Any) -> Any:
     return order
 
 
-def params_of(thing: Any) -> dict[str, Any]:
-    return dict(thing.p._getkwargs())
+def param_names(kind: Any) -> list[str]:
+    return list(kind.params._getkeys())
 
 
-def is_blank_column(data: Any, line: Any) -> bool:
-    """Whether a line is known to be NaN throughout, as for a column that the feed's frame lacks."""
-    values = whole_line(line)
-    if not len(values) and hasattr(frame := data.p.dataname, "columns"):
-        name = next(name for name in data.getlinealiases() if getattr(data.lines, name) is line)
-        mapped = getattr(data.p, name, -1)
-        return mapped in (-1, None) and name.lower() not in [str(c).strip().lower() for c in frame.columns]
-    return bool(len(values) and np.isnan(values).all())
+def given_params(thing: Any, names: Iterable[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(thing.p, name)) is not None}
+
+
+def cancel_all(broker: Any, data: Any) -> None:
+    for order in [order for order in broker.pending if order.data is data]:
+        broker.cancel(order)
+
+
+def is_cheating_on_open(strategy: Any, data: Any) -> bool:
+    """Whether the feed has moved on to a bar whose close the strategy has not been shown."""
+    return bool(strategy.env.p.cheat_on_open and (not len(strategy) or data.datetime[0] > strategy.datetime[0]))
+
+
+def add_indicator(parent: Any, indicator: Any, *feeds: Any) -> Any:
+    """An indicator of the strategy's own, with a panel of its own, made from inside `parent`."""
+    return indicator(*feeds, _ownerskip=parent)
+
+
+def owner_of(indicator: Any) -> Any:
+    return indicator._owner

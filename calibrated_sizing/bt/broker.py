@@ -7,8 +7,11 @@ import backtrader as bt
 
 from calibrated_sizing.bt import adapter
 from calibrated_sizing.compiled import Ints
-from calibrated_sizing.engines.account import REBALANCE, Broker, financing_charge
+from calibrated_sizing.engines.account import LIMIT_ORDER, REBALANCE, Broker, financing_charge
 from calibrated_sizing.sizing.orders import Instrument, make_book
+
+REASON = "calibrated_sizing_reason"
+"""The key, in an order's `info`, of why it was placed."""
 
 
 class _MarkedToMarket(bt.CommInfoBase):
@@ -23,7 +26,7 @@ class _MarkedToMarket(bt.CommInfoBase):
         return float(abs(size) * (self.p.commission * price * self.p.mult + self.p.per_unit))
 
 
-class MarginBroker(bt.brokers.BackBroker):
+class MarginBroker(adapter.LimitsDoNotSlip):
     """Also charges financing and logs fills. With `notifies` off it keeps nothing else of an order."""
 
     def __init__(
@@ -70,7 +73,8 @@ class MarginBroker(bt.brokers.BackBroker):
 
     def notify(self, order: Any) -> None:
         if order.status in (order.Partial, order.Completed):
-            fill, reason = order.executed.exbits[-1], order.info.get("reason", REBALANCE)
+            fill = order.executed.exbits[-1]
+            reason = order.info.get(REASON, LIMIT_ORDER if order.exectype == order.Limit else REBALANCE)
             at_last_close = self.p.coc and reason == REBALANCE and order.exectype == order.Market
             time = self._times[self._step - at_last_close]
             self.fills.append((fill.size, fill.price, fill.comm, time, self._numbers[id(order.data)], reason))

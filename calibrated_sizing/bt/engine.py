@@ -1,5 +1,7 @@
 """Runs a market's decisions through a real Cerebro."""
 
+import inspect
+from functools import cached_property
 from typing import Any
 
 import backtrader as bt
@@ -7,13 +9,20 @@ import numpy as np
 import pandas as pd
 
 from calibrated_sizing.bars import PRICES, rows_by_symbol, step_times, to_index
+from calibrated_sizing.bt import adapter
 from calibrated_sizing.bt.broker import MarginBroker
+from calibrated_sizing.bt.desk import Desk
 from calibrated_sizing.bt.feed import SignalData
+from calibrated_sizing.bt.follower import SETTINGS, Follower
+from calibrated_sizing.bt.sizer import CalibratedSizer
 from calibrated_sizing.bt.strategy import Rebalancer
 from calibrated_sizing.compiled import Records
 from calibrated_sizing.engines.account import FILL, Broker, Execution
+from calibrated_sizing.errors import InputError, suggest
+from calibrated_sizing.inputs.market import Market
 from calibrated_sizing.pipeline.stages import Decisions
 from calibrated_sizing.sizing.orders import Instrument, make_book
+from calibrated_sizing.user_code import UserClass
 
 
 class _Replay(Rebalancer):
@@ -26,7 +35,24 @@ class _Replay(Rebalancer):
     def next(self) -> None:
         start, self._end = self._end, next(self._ends)
         for number, units in self.rebalance(self._decisions, start, self._end):
-            self.send(number, units)
+            (self.buy if units > 0 else self.sell)(self.feeds[number], size=abs(units))
+
+
+class _PlannedSizer(CalibratedSizer):
+    def __init__(self, plan: Decisions, book: Records) -> None:
+        super().__init__()
+        self._plan, self._book = plan, book
+
+    @cached_property
+    def follower(self) -> Follower:
+        return Follower(self.strategy, adapter.given_params(self, SETTINGS), standalone=True, plan=self._plan)
+
+    @cached_property
+    def desk(self) -> Desk:
+        return Desk(self.strategy, self.strategy.datas, self._book)
+
+    def close(self) -> None:
+        """The comparison's notes say what a sizer would warn of."""
 
 
 class _Equity(bt.Analyzer):
@@ -39,26 +65,52 @@ class _Equity(bt.Analyzer):
             self.strategy.env.runstop()
 
 
-def execute(decisions: Decisions, terms: Broker, instruments: dict[str, Instrument]) -> Execution:
+def execute(decisions: Decisions, market: Market, terms: Broker, instruments: dict[str, Instrument]) -> Execution:
     """Trade the decisions' targets. Limits that depend on equity are written back into them."""
-    bars, book = decisions.observation.ledger.bars, make_book([*instruments.values()])
-    cerebro = _cerebro(bars, terms, instruments, notifies=False)
+    book = make_book([*instruments.values()])
+    cerebro = _cerebro(market, terms, instruments, notifies=False)
     cerebro.addstrategy(_Replay, decisions=decisions, book=book)
-    return _run(cerebro)._replace(too_small=int(book["too_small"].sum()))
+    return _execution(cerebro.run()[0], book)
 
 
-def _cerebro(bars: Records, terms: Broker, instruments: dict[str, Instrument], notifies: bool) -> Any:
-    cerebro = bt.Cerebro(stdstats=False)
-    for name, rows in zip(instruments, rows_by_symbol(bars["symbol"], len(instruments)), strict=True):
-        frame = pd.DataFrame({price: bars[price][rows] for price in PRICES}, to_index(bars["time"][rows]))
+def execute_strategy(
+    strategy: UserClass,
+    sizing: dict[str, Any],
+    decisions: Decisions,
+    market: Market,
+    terms: Broker,
+    instruments: dict[str, Instrument],
+) -> Execution:
+    """Run the user's strategy, with a sizer that has these settings and follows these decisions."""
+    kind = strategy.load()
+    if not (isinstance(kind, type) and issubclass(kind, bt.Strategy)):
+        raise InputError(f"strategy: {strategy.type} is not a backtrader strategy; subclass bt.Strategy")
+    known = adapter.param_names(kind) + list(inspect.signature(kind.__init__).parameters)[1:]  # type: ignore[misc]
+    if unknown := [name for name in strategy.arguments if name not in known]:
+        raise InputError(f"strategy: unknown key {unknown[0]!r}; {suggest(unknown[0], known)}")
+    cerebro = _cerebro(market, terms, instruments, notifies=True)
+    cerebro.addstrategy(kind, **strategy.arguments)
+    book = make_book([*instruments.values()])
+    cerebro.addsizer(_PlannedSizer, plan=decisions, book=book, **sizing)
+    return _execution(cerebro.run()[0], book)
+
+
+def _cerebro(market: Market, terms: Broker, instruments: dict[str, Instrument], notifies: bool) -> Any:
+    cerebro, bars = bt.Cerebro(stdstats=False), market.bars
+    lines = [*PRICES, "logit", "side"] if bars["side"].any() else [*PRICES, "logit"]
+    groups = rows_by_symbol(bars["symbol"], len(instruments))
+    for name, rows, volume in zip(instruments, groups, market.volumes, strict=True):
+        frame = pd.DataFrame(
+            {line: bars[line][rows] for line in lines} | {"volume": volume}, to_index(bars["time"][rows])
+        )
         cerebro.adddata(SignalData(dataname=frame), name=name)  # type: ignore[call-arg]
     cerebro.broker = MarginBroker(terms, cerebro.datas, [*instruments.values()], step_times(bars), notifies)
     cerebro.addanalyzer(_Equity, _name="equity")
     return cerebro
 
 
-def _run(cerebro: Any) -> Execution:
-    (strategy,) = cerebro.run()
-    broker = cerebro.broker
-    equity = np.array(strategy.analyzers.equity.values)
-    return Execution(equity, np.array(broker.fills, FILL), broker.financing, 0, broker.rejected)
+def _execution(strategy: Any, book: Records) -> Execution:
+    broker, equity = strategy.broker, np.array(strategy.analyzers.equity.values)
+    return Execution(
+        equity, np.array(broker.fills, FILL), broker.financing, int(book["too_small"].sum()), broker.rejected
+    )

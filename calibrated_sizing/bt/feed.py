@@ -63,11 +63,13 @@ class SignalData(bt.feed.DataBase):
         if "logit" not in names and "probability" in names:
             defaults["logit"] = to_logit(read("probability", np.nan))
         lines = [name for name in self.getlinealiases() if name != "datetime"]
+        self.given_lines = {name for name in lines if name.lower() in names or name in defaults}
         return {name: read(name.lower(), defaults.get(name, np.nan)) for name in lines}
 
     def start(self) -> None:
         super().start()
         self._row = -1
+        self._sources = [(getattr(self.lines, name), values) for name, values in self._columns.items()]
 
     def preload(self) -> None:
         if adapter.loads_rows_unchanged(self):
@@ -80,8 +82,8 @@ class SignalData(bt.feed.DataBase):
         self._row += 1
         if self._row >= len(self._columns["close"]):
             return False
-        for name, values in self._columns.items():
-            getattr(self.lines, name)[0] = values.item(self._row)
+        for line, values in self._sources:
+            line[0] = values.item(self._row)
         return True
 
 

@@ -1,7 +1,8 @@
 """What the user's broker charges, lends and accepts, read from its own settings."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import backtrader as bt
@@ -16,6 +17,10 @@ _GAP_VOLATILITIES, _LEAST_GAP = 5, 0.02
 
 def is_simulated(broker: Any) -> bool:
     return isinstance(broker, bt.brokers.BackBroker)
+
+
+def checks_cash(broker: Any) -> bool:
+    return is_simulated(broker) and not isinstance(broker, MarginBroker)
 
 
 def fill_of(broker: Any) -> Fill:
@@ -50,8 +55,18 @@ def slippage(broker: Any, price: Any) -> Any:
     return broker.p.slip_perc or broker.p.slip_fixed / price
 
 
-def trading_cost(broker: Any, info: Any, price: float) -> float:
-    """One way, as a share of notional, on a position the size of the starting equity."""
+def trading_cost(broker: Any, feed: Any) -> Callable[[float], float]:
+    """A function of the price: the one-way cost, as a share of a position the size of the starting equity."""
+    cost = partial(_cost_at, broker, broker.getcommissioninfo(feed))
+    shares = {cost(price) for price in (1e-3, 1.0, 1e3, 1e6)}
+    return partial(_constant, *shares) if len(shares) == 1 else cost
+
+
+def _constant(share: float, price: float) -> float:
+    return share
+
+
+def _cost_at(broker: Any, info: Any, price: float) -> float:
     notional = broker.startingcash or 1.0
     if not price > 0:
         return math.nan
@@ -81,8 +96,6 @@ def cash_flow(broker: Any, feed: Any, held: float, units: float, price: float, r
 
 def affordable(broker: Any, feed: Any, held: float, units: float, price: float, reserve: float, cash: float) -> float:
     """`units`, or as much of it as `cash` pays for. The part that closes a position is never cut."""
-    if isinstance(broker, MarginBroker) or not is_simulated(broker):
-        return units
     shortfall = -cash - cash_flow(broker, feed, held, units, price, reserve)
     closing = -held if units * held < 0 else 0.0
     if shortfall <= 0 or abs(units) <= abs(closing):
@@ -91,7 +104,3 @@ def affordable(broker: Any, feed: Any, held: float, units: float, price: float, 
     sliver = closing + (units - closing) * 1e-9
     spare = cash + cash_flow(broker, feed, held, sliver, price, reserve)
     return closing + (units - closing) * (spare / (spare + shortfall) * (1 - 1e-9) if spare > 0 else 0.0)
-
-
-def open_orders(broker: Any) -> list[Any]:
-    return [*broker.submitted, *broker.pending] if is_simulated(broker) else []

@@ -98,18 +98,23 @@ class Calibration:
         return self._learner.advance(logits, np.empty(0, OUTCOME), np.zeros(len(logits), np.int64))
 
 
-def walk_forward(calibrator: Calibrator, logits: ArrayLike, outcomes: ArrayLike, *, delay: int) -> Floats:
+def walk_forward(calibrator: Calibrator, logits: ArrayLike, outcomes: ArrayLike, *, delay: ArrayLike) -> Floats:
     """One out-of-sample probability a row, NaN during warm-up.
 
-    Outcome `i` is usable from row `i + delay`. A NaN logit is no signal; a NaN outcome never resolves.
+    Outcome `i` is usable from row `i + delay`; `delay` is one number, or one for each row. A NaN logit
+    is no signal, and a NaN outcome never resolves.
     """
-    if not isinstance(delay, int | np.integer) or delay < 1:
-        raise InputError(f"delay is {delay!r}; a row cannot know its own outcome, so use 1 or more rows")
-    values = as_logits(logits)
+    values, delays = as_logits(logits), np.asarray(delay)
+    if delays.dtype.kind not in "iu" or delays.shape not in ((), values.shape) or (delays < 1).any():
+        raise InputError(f"delay is {delays}; a row cannot know its own outcome, so use whole numbers from 1")
     resolved, rows = _resolve(values, outcomes)
-    known = np.bincount(np.minimum(rows + delay, len(values)), minlength=len(values))[: len(values)].cumsum()
+    usable = np.minimum(rows + np.broadcast_to(delays, values.shape)[rows].astype(np.int64), len(values))
+    if delays.ndim:
+        order = usable.argsort(kind="stable")
+        resolved, rows = resolved.take(order), rows[order]
+    known = np.bincount(usable, minlength=len(values))[: len(values)].cumsum()
     resolved["overlapping"] = np.arange(len(rows)) - known[rows]
-    learner, overlap = calibrator.start(), Overlap(delay)
+    learner, overlap = calibrator.start(), Overlap(int(delays.max(initial=1)))
     probabilities = np.full(len(values), np.nan)
     learned = 0
     for start in range(0, len(values), _CHUNK):

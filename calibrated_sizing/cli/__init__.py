@@ -30,16 +30,17 @@ def _commands() -> None:
 def run(config: ConfigFile, out: Out = None, assignments: Set = None) -> None:
     """Backtest every calibrator with every sizing rule, and compare them."""
     from calibrated_sizing.cli import terminal
-    from calibrated_sizing.comparison import Comparison
+    from calibrated_sizing.comparison import FILES, Comparison
     from calibrated_sizing.config import load_config, parse_assignment
-    from calibrated_sizing.outputs import save
+    from calibrated_sizing.outputs import check_folder
 
     settings = load_config(config, dict(map(parse_assignment, assignments or [])))
     out = out or Path("results", config.stem)
+    check_folder(out, FILES, settings.input_files())
     with terminal.announcing_compilation():
         comparison = Comparison(settings, terminal.progress)
         terminal.show_comparison(comparison)
-        save(comparison, out)
+        comparison.save(out)
     terminal.say(f"Wrote {out}")
 
 

@@ -25,8 +25,8 @@ class Broker(Instrument):
 
 
 FILL = record(floats="units price commission", ints="time symbol reason")
-REASONS = ("rebalance", "barrier", "delisted")
-REBALANCE, BARRIER, DELISTED = range(len(REASONS))
+REASONS = ("rebalance", "barrier", "delisted", "limit_order")
+REBALANCE, BARRIER, DELISTED, LIMIT_ORDER = range(len(REASONS))
 
 
 class Execution(NamedTuple):

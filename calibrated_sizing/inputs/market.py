@@ -3,37 +3,158 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from calibrated_sizing.bars import PRICES, check_prices, make_bars, to_microseconds
-from calibrated_sizing.compiled import Records
-from calibrated_sizing.errors import InputError, suggest
-from calibrated_sizing.inputs.sources import PriceSource, SignalSource, Source
-from calibrated_sizing.logits import as_logits, to_logit
+from calibrated_sizing.bars import DAY, NEVER, PRICES, check_prices, interleave, make_bars, show_time, to_index
+from calibrated_sizing.compiled import Floats, Ints, Records
+from calibrated_sizing.errors import InputError, listed
+from calibrated_sizing.inputs.prices import load_prices, split_cautions
+from calibrated_sizing.inputs.series import Series
+from calibrated_sizing.inputs.signals import load_signals
+from calibrated_sizing.inputs.sources import Prices, Signals, by_symbol
+from calibrated_sizing.inputs.times import Times
 
 
 class Market(NamedTuple):
     bars: Records
     symbols: tuple[str, ...]
+    volumes: tuple[Floats, ...]
     zone: Any
-    notes: tuple[str, ...]
+    """None for daily bars, whose times are plain dates."""
+    account: str
+    """A line on what was read."""
+    cautions: tuple[str, ...]
 
 
-def load_market(prices: PriceSource, signals: SignalSource) -> Market:
-    frame, scores = _read(prices).rename(columns=str.lower), _read(signals)
-    name = signals.probability or signals.logit or "logit"
-    for column in np.atleast_1d(name):
-        if column not in scores:
-            raise InputError(f"{signals.path.name}: no column {column!r}; {suggest(column, scores)}")
-    logit = pd.Series((to_logit if signals.probability else as_logits)(scores[name]), scores.index)
-    columns = {price: frame[price] for price in PRICES}
-    bars = make_bars(columns | {"time": to_microseconds(frame.index), "logit": logit.reindex(frame.index)})
-    check_prices(bars, [prices.path.stem])
-    return Market(bars, (prices.path.stem,), frame.index.tz, ())
+def load_market(price_sources: Prices, signal_sources: Signals) -> Market:
+    prices: dict[str, Series] = {}
+    signals: dict[str, Series] = {}
+    cautions: list[str] = []
+    for name, price_source in by_symbol(price_sources).items():
+        prices |= _named(load_prices(price_source), name)
+    for name, signal_source in by_symbol(signal_sources).items():
+        loaded, its_cautions = load_signals(signal_source)
+        signals |= _named(loaded, name)
+        cautions += its_cautions
+    prices, signals = _pair(prices, signals)
+    sources = [*by_symbol(price_sources).values(), *by_symbol(signal_sources).values()]
+    zones = {source.timezone for source in sources if source.timezone}
+    zone_name = zones.pop() if len(zones) == 1 else None
+
+    clocks, zone = _clocks(prices, zone_name)
+    by_number, matched = [], 0
+    for number, (symbol, series) in enumerate(prices.items()):
+        bars = make_bars({role: series.values[role] for role in PRICES} | {"time": clocks[symbol], "symbol": number})
+        if symbol in signals:
+            matched += _attach(bars, series, signals[symbol], zone_name, cautions)
+        by_number.append(bars)
+        cautions += split_cautions(symbol, series)
+    bars = interleave(by_number)
+    check_prices(bars, list(prices))
+    if not matched:
+        symbol = next(symbol for symbol in prices if symbol in signals)
+        raise InputError(
+            f"{signals[symbol].file} runs from {signals[symbol].span()}, and {prices[symbol].file} from "
+            f"{prices[symbol].span()}; give signals inside the prices' span, or check `date_format`"
+        )
+    for have, lack, what in (prices, signals, "signals, so it is not traded"), (signals, prices, "prices"):
+        if unpaired := [symbol for symbol in have if symbol not in lack]:
+            cautions.append(f"{listed(unpaired)}: no {what}.")
+    first, last = map(show_time, to_index(bars["time"][[0, -1]], zone))
+    dropped = sum(len(series.times.wall) for series in signals.values()) - matched
+    account = (
+        f"Read {len(bars):,} bars of {listed(prices, 8)} from {first} to {last}; "
+        f"{matched:,} signals matched, {dropped:,} dropped."
+    )
+    volumes = tuple(series.values["volume"] for series in prices.values())
+    return Market(bars, tuple(prices), volumes, zone, account, tuple(dict.fromkeys(cautions)))
 
 
-def _read(source: Source) -> pd.DataFrame:
-    try:
-        return pd.read_csv(source.path, index_col=0, parse_dates=True).sort_index()
-    except OSError as error:
-        raise InputError(f"{source.path}: {error.strerror}; check the path") from None
+def _named(loaded: dict[str, Series], name: str | None) -> dict[str, Series]:
+    if name is None:
+        return loaded
+    if name not in loaded and len(loaded) > 1:
+        raise InputError(f"{next(iter(loaded.values())).file} holds {listed(loaded)}, not {name!r}; name one of those")
+    return {name: loaded[name] if name in loaded else next(iter(loaded.values()))}
+
+
+def _pair(prices: dict[str, Series], signals: dict[str, Series]) -> tuple[dict[str, Series], dict[str, Series]]:
+    """Give both the same names. With one symbol, either side may leave it unnamed."""
+    file = next(iter(signals.values())).file
+    if "" in prices:
+        stem = prices[""].file.split(".")[0]
+        same = [name for name in signals if name.casefold() == stem.casefold() or len(signals) == 1]
+        prices = {(same[0] if same else "") or stem: prices[""]}
+    if "" in signals and len(prices) > 1:
+        raise InputError(f"{file} does not say which of {listed(prices)} each signal is for; add a `symbol` column")
+    if "" in signals:
+        signals = {next(iter(prices)): signals[""]}
+    if not prices.keys() & signals.keys():
+        raise InputError(
+            f"{file} has signals for {listed(signals)}, but the prices are for {listed(prices)}; name them alike"
+        )
+    return prices, signals
+
+
+def _clocks(prices: dict[str, Series], zone_name: str | None) -> tuple[dict[str, Ints], Any]:
+    """Every symbol's times on one clock, and its zone."""
+    intraday = {symbol: series for symbol, series in prices.items() if not series.times.are_dates}
+    zone = next((series.times.zone for series in intraday.values() if series.times.zone), None)
+    clocks = {}
+    for symbol, series in prices.items():
+        if symbol not in intraday:
+            # Beside intraday bars, a daily close must not be known at the start of its day.
+            clocks[symbol] = series.times.wall + (DAY - 10**6 if intraday else 0)
+        else:
+            clocks[symbol] = (_aware(series, zone_name) if zone else series.times).instants
+    return clocks, zone
+
+
+def _aware(series: Series, zone_name: str | None) -> Times:
+    if series.times.zone is None and zone_name is None:
+        raise InputError(
+            f"{series.file} has times with no zone, such as {show_time(series.times.wall[0])}, beside times that "
+            "have one; set its `timezone`, such as UTC or America/New_York"
+        )
+    return series.times if series.times.zone else series.times.in_zone(zone_name, series.file)
+
+
+def _attach(bars: Records, prices: Series, signals: Series, zone_name: str | None, cautions: list[str]) -> int:
+    """Put each signal on the first bar to close at or after it, and return how many were kept."""
+    by_date = signals.times.are_dates
+    if prices.times.zone is None and signals.times.zone is None:
+        on_wall, bar_times, times = True, prices.times.wall, signals.times.wall
+    elif by_date and (prices.times.are_dates or signals.times.zone is None):
+        if not (prices.times.are_dates or zone_name):
+            raise InputError(
+                f"{prices.file} has times with a zone and {signals.file} has plain dates; "
+                "set the prices' `timezone` to the market's, such as America/New_York"
+            )
+        local = prices.times if prices.times.are_dates else prices.times.in_zone(zone_name, prices.file)
+        on_wall, bar_times, times = True, local.wall, signals.times.wall
+    else:
+        on_wall, bar_times, times = False, _aware(prices, zone_name).instants, _aware(signals, zone_name).instants
+    if by_date and not prices.times.are_dates:
+        cautions.append(
+            f"{signals.file} has dates and the bars have times, so each signal waits for its day's last bar."
+        )
+
+    rows = _rows_at(bar_times, times, by_date)
+    started = times + by_date * (DAY - 1) >= bar_times[0]
+    kept = started & (rows < len(bars)) & np.r_[rows[1:] != rows[:-1], True]
+    for name in signals.values.keys() & {"logit", "side", "outcome"}:
+        bars[name][rows[kept]] = signals.values[name][kept]
+    if "outcome" in signals.values:
+        wall, instants = (signals.values[f"resolved_{name}"][kept] for name in ("wall", "instant"))
+        known = wall != NEVER
+        resolved = Times(wall[known], instants[known], signals.times.zone)
+        times = resolved.wall if on_wall else _aware(Series(resolved, {}, signals.file), zone_name).instants
+        resolves = np.full(len(wall), NEVER)
+        resolves[known] = np.r_[bars["time"], NEVER - 1][_rows_at(bar_times, times, resolved.are_dates)]
+        bars["resolves"][rows[kept]] = resolves
+    return int(kept.sum())
+
+
+def _rows_at(bar_times: Ints, times: Ints, by_date: bool) -> Ints:
+    """The first bar at or after each time; for a date, the last bar of that day if it has any."""
+    rows = bar_times.searchsorted(times)
+    return np.maximum(rows, bar_times.searchsorted(times + DAY) - 1) if by_date else rows

@@ -68,6 +68,9 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         fix = "" if ";" in str(error.problem) else "; check the indentation (spaces, not tabs) and the quotes"
+        if fix and error.problem_mark and error.problem_mark.buffer:
+            typed = error.problem_mark.buffer.split("\n")[error.problem_mark.line :][:1]
+            fix = f" in {''.join(typed).strip(chr(0))[:60]!r}{fix}"
         raise InputError(f"{source}{line}: {error.problem}{fix}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{source}: {str(error).splitlines()[0]}; save it as plain UTF-8 YAML") from None
@@ -84,3 +87,15 @@ def read_yaml(path: Path) -> Any:
     if (content := parse_yaml(text, str(path))) is None:
         raise InputError(f"{path} is empty; it needs at least `prices` and `signals`")
     return content
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes any text that either this reader or a standard one would take for something else."""
+
+
+for _name, _form in _TYPES.items():
+    _Dumper.add_implicit_resolver(f"tag:yaml.org,2002:{_name}", re.compile(f"(?:{_form})$"), None)
+
+
+def dump_yaml(content: Any) -> str:
+    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True)

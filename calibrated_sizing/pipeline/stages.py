@@ -59,7 +59,7 @@ class Observer:
     def __init__(self, policy: Policy, symbols: int) -> None:
         groups = count_groups(policy, symbols)
         self.labeler = Labeler(policy, policy.fill, np.arange(symbols) % groups)
-        self.overlaps = [Overlap(policy.horizon * symbols // groups) for _ in range(groups)]
+        self.overlaps = [Overlap(policy.bracket_horizon * symbols // groups) for _ in range(groups)]
         self.payoffs = [Payoffs() for _ in range(groups)]
 
     def advance(self, bars: Records) -> Observation:

@@ -19,10 +19,13 @@ BLANK_TRACE = np.zeros(1, TRACE)
 BLANK_TRACE[_STEPS.split()] = np.nan
 
 
-def trace(decisions: Decisions) -> Records:
+def trace(decisions: Decisions, latest: Records | None = None) -> Records:
+    """Also keeps each symbol's last row in `latest`."""
     ledger, _, bets = decisions.observation
-    rows = BLANK_TRACE.repeat(len(ledger.bars))
-    _fill(rows, ledger.bars, ledger.volatility, ledger.trades[ledger.carried :], bets, *decisions[1:])
+    rows = np.empty(len(ledger.bars), TRACE)
+    _fill(rows, BLANK_TRACE, ledger.bars, ledger.volatility, ledger.trades[ledger.carried :], bets, *decisions[1:])
+    if latest is not None:
+        _keep_last(rows, latest)
     return rows
 
 
@@ -43,6 +46,7 @@ def to_frame(rows: Records, symbols: Sequence[str], zone: Any = None) -> pd.Data
 @compiled
 def _fill(
     rows: Records,
+    blank: Records,
     bars: Records,
     volatility: Floats,
     signals: Records,
@@ -52,6 +56,7 @@ def _fill(
     targets: Records,
 ) -> None:
     for i in range(len(rows)):
+        rows[i] = blank[0]
         row, bar, target = rows[i], bars[i], targets[i]
         row.time, row.symbol, row.logit, row.volatility = bar.time, bar.symbol, bar.logit, volatility[i, 0]
         row.average, row.band, row.position_risk = target.average, target.band, target.risk
@@ -62,3 +67,9 @@ def _fill(
         row.slope, row.intercept = forecast.slope, forecast.intercept
         row.side, row.win, row.loss = bet.side, bet.win, bet.loss
         row.edge, row.risk, row.size = size.edge, size.risk, size.size
+
+
+@compiled
+def _keep_last(rows: Records, latest: Records) -> None:
+    for i in range(len(rows)):
+        latest[rows[i].symbol] = rows[i]

@@ -1,0 +1,70 @@
+"""Ways to see what the sizer or `CalibratedStrategy` decided."""
+
+from typing import Any
+
+import backtrader as bt
+import pandas as pd
+
+from calibrated_sizing.bt import adapter
+from calibrated_sizing.bt.follower import Follower
+from calibrated_sizing.bt.sizer import sizer_of
+from calibrated_sizing.bt.strategy import CalibratedStrategy
+from calibrated_sizing.errors import InputError
+from calibrated_sizing.pipeline.trace import to_frame
+
+_HOTTEST = 10.0
+
+
+class DecisionAnalyzer(bt.Analyzer):
+    """`get_analysis()` is a frame with a row for each symbol and bar, as in `Comparison.decisions`."""
+
+    def notify_cashvalue(self, cash: float, value: float) -> None:
+        _follower(self.strategy).keep_log()
+
+    def stop(self) -> None:
+        follower = _follower(self.strategy)
+        frame = to_frame(follower.log(), follower.stream.symbols)
+        self._frame = frame.drop_duplicates(["time", "symbol"], keep="last", ignore_index=True)
+
+    def get_analysis(self) -> pd.DataFrame:
+        return self._frame
+
+
+class _Temperature(bt.Indicator):
+    lines = ("temperature",)
+    plotinfo = {"plotname": f"Temperature (shown up to {_HOTTEST:g})", "plothlines": [1]}  # noqa: RUF012
+
+
+class CalibratedIndicator(bt.Indicator):
+    """A feed's `probability` and target `weight` in one panel, and its `temperature` in another."""
+
+    lines = ("probability", "weight")
+    plotinfo = {"plotname": "Calibrated", "plothlines": [0, 0.5]}  # noqa: RUF012
+
+    def __init__(self) -> None:
+        self.temperature = adapter.add_indicator(self, _Temperature, self.data).lines.temperature
+        adapter.attach_analyzer(adapter.owner_of(self), _Painter, indicator=self)
+
+
+class _Painter(bt.Analyzer):
+    """backtrader computes indicators before the run, but decisions can depend on it."""
+
+    def __init__(self, indicator: Any) -> None:
+        self._indicator = indicator
+
+    def notify_cashvalue(self, cash: float, value: float) -> None:
+        follower, indicator = _follower(self.strategy), self._indicator
+        latest = follower.latest(follower.number_of(indicator.data))
+        if len(indicator.data):
+            indicator.probability[0], indicator.weight[0] = latest["probability"], latest["target_weight"]
+            indicator.temperature[0] = 1 / max(latest["slope"], 1 / _HOTTEST)
+
+    def stop(self) -> None:
+        self._indicator = None
+
+
+def _follower(strategy: Any) -> Follower:
+    owner = strategy if isinstance(strategy, CalibratedStrategy) else sizer_of(strategy)
+    if owner is None:
+        raise InputError("there are no decisions to show; add cs.CalibratedSizer, or use cs.CalibratedStrategy")
+    return owner.follower

@@ -1,0 +1,98 @@
+"""A model's output. Only columns that the config names are read, so none that holds the future is."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from calibrated_sizing.bars import NEVER
+from calibrated_sizing.compiled import Floats
+from calibrated_sizing.errors import InputError
+from calibrated_sizing.inputs.names import plain
+from calibrated_sizing.inputs.numbers import check_rows, is_blank, read_numbers, read_shares, trimmed
+from calibrated_sizing.inputs.series import Series, split_by_symbol
+from calibrated_sizing.inputs.sources import SignalSource
+from calibrated_sizing.inputs.table import Table
+from calibrated_sizing.inputs.times import Times, find_time_columns, read_times
+from calibrated_sizing.logits import as_logits, to_logit
+
+_SIDES = {"long": 1, "buy": 1, "short": -1, "sell": -1, "flat": 0, "hold": 0}
+_SIDES |= {f"{sign}1{zeros}": int(f"{sign}1") for sign in ("", "+", "-") for zeros in ("", ".0", ",0", ".00", ",00")}
+_SIDES |= {f"{sign}0{zeros}": 0 for sign in ("", "-") for zeros in ("", ".0", ",0", ".00", ",00")}
+
+
+def load_signals(source: SignalSource) -> tuple[dict[str, Series], list[str]]:
+    """Each symbol's signals, and cautions about them."""
+    table = Table(source, "signals")
+    time_columns = find_time_columns(table)
+    logits, cautions = _read_logits(table, source)
+    values: dict[str, Any] = {"logit": logits}
+    given = ~np.isnan(logits)
+    if source.side:
+        values["side"] = np.zeros(len(table))
+        values["side"][given] = _read_sides(table.keep(given), source.side)
+        given &= values["side"] != 0
+    elif "side" in map(plain, table.names):
+        cautions.append(f"{table.name} has a `side` column that is not used; for trade signals set `signals.side`.")
+    if not given.any():
+        raise InputError(f"{table.name} has no signals: every row is blank; check the column and the export")
+    table, values = table.keep(given), {name: one[given] for name, one in values.items()}
+    times = read_times(table, *time_columns)
+    if source.outcome and source.resolved_at:
+        values |= _read_outcomes(table, times, source.outcome, source.resolved_at)
+    return split_by_symbol(table, times, values), cautions
+
+
+def _read_logits(table: Table, source: SignalSource) -> tuple[Floats, list[str]]:
+    logit, probability = source.logit, source.probability
+    if logit is None and probability is None:
+        names = set(map(plain, table.names))
+        if not names & {"logit", "probability"}:
+            raise table.missing("named logit or probability", "set `signals.logit` or `signals.probability` to one")
+        logit, probability = ("logit", None) if "logit" in names else (None, "probability")
+    if probability is not None:
+        column = table.named(probability, "signals.probability")
+        return to_logit(
+            read_shares(table, column, "a probability lies from 0 to 1; if these are logits, use `logit:`")
+        ), []
+    columns = [table.named(name, "signals.logit") for name in ([logit] if isinstance(logit, str) else logit or [])]
+    scores = np.column_stack(read_numbers(table, columns))
+    cautions = []
+    if not ((scores < 0) | (scores > 1)).any() and not np.isnan(scores).all():
+        cautions.append(
+            f"{table.name}: every logit lies between 0 and 1; if they are probabilities, use `probability:`."
+        )
+    return as_logits(scores), cautions
+
+
+def _read_sides(table: Table, name: str) -> Floats:
+    if name in ("long", "short") and name not in table.names:
+        return np.full(len(table), float(_SIDES[name]))
+    column = table.named(name, "signals.side")
+    words = pc.utf8_lower(trimmed(table, column))
+    distinct = pc.unique(words)
+    sides = np.array([_SIDES.get(word, np.nan) for word in distinct.to_pylist()])[
+        np.asarray(pc.index_in(words, distinct))
+    ]
+    check_rows(
+        table, column, np.isnan(sides) & ~is_blank(table, column), "but a side is 1, -1, long, short, or 0 for none"
+    )
+    return np.where(np.isnan(sides), 0.0, sides)
+
+
+def _read_outcomes(table: Table, times: Times, outcome: str, resolved_at: str) -> dict[str, Any]:
+    """Each outcome and its time, on the same clocks as the signal's own."""
+    outcomes = read_shares(table, table.named(outcome, "signals.outcome"), "an outcome is 1, 0, or 0.5 for a tie")
+    column, known = table.named(resolved_at, "signals.resolved_at"), ~np.isnan(outcomes)
+    wall, instants = np.full((2, len(table)), NEVER)
+    if known.any():
+        resolved = read_times(table.keep(known), column)
+        if (resolved.zone is None) != (times.zone is None):
+            raise table.keep(known).error(
+                0, column, "and only one of it and the signal's time has a zone; write them alike"
+            )
+        wall[known], instants[known] = resolved.wall, resolved.instants
+    check_rows(
+        table, column, instants <= times.instants, "which is not after its signal; give the time it became known"
+    )
+    return {"outcome": outcomes, "resolved_wall": wall, "resolved_instant": instants}

@@ -1,0 +1,161 @@
+"""The pipeline on its own, for any trading loop."""
+
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from calibrated_sizing.bars import (
+    AWAITED,
+    BAR,
+    FROM_PRICES,
+    PRICES,
+    make_bars,
+    show_time,
+    supplied_outcomes,
+    to_microseconds,
+)
+from calibrated_sizing.calibration.base import NO_SKILL_TEMPERATURE
+from calibrated_sizing.compiled import Records
+from calibrated_sizing.errors import InputError, listed, suggest
+from calibrated_sizing.logits import as_logit, as_logits, as_numbers, as_shares, to_logit
+from calibrated_sizing.pipeline.policy import Policy
+from calibrated_sizing.pipeline.state import load_state, save_state, saved_settings
+from calibrated_sizing.pipeline.stream import UNNAMED, Stream
+from calibrated_sizing.pipeline.trace import BLANK_TRACE, to_frame
+from calibrated_sizing.sizing.limits import LIMITS
+
+
+class Decision(NamedTuple):
+    target_weight: float
+    probability: float
+    uncertainty: float
+    temperature: float
+    limit: str
+
+
+class Pipeline:
+    """Logits in, target weights out, a bar at a time or many at once.
+
+    It takes the settings of `CalibratedSizer`. `cost` is one way, as a share of the traded value.
+    Bars no later than a symbol's last are ignored. Times with a zone become UTC.
+    """
+
+    def __init__(self, symbols: Sequence[str] = (UNNAMED,), cost: float = 0.0002, **settings: Any) -> None:
+        names = [symbols] if isinstance(symbols, str) else list(symbols)
+        if not names or len(set(names)) < len(names):
+            raise InputError(f"Pipeline: symbols are {names}; name each one once")
+        if not 0 <= cost < 1:
+            raise InputError(f"Pipeline: cost is {cost}; give a share of the traded value, such as 0.0002")
+        self._stream = Stream(Policy.parse(settings, "Pipeline"), names)
+        self._numbers, self._cost = {name: number for number, name in enumerate(names)}, cost
+
+    def step(
+        self,
+        time: Any,
+        close: float,
+        logit: ArrayLike | None = None,
+        *,
+        open: float | None = None,
+        high: float | None = None,
+        low: float | None = None,
+        side: float | None = None,
+        symbol: str | None = None,
+        await_outcome: bool = False,
+    ) -> Decision | None:
+        """Take one bar at its close, and return its decision; None if it has been seen.
+
+        With `await_outcome`, the signal is scored by `resolve` instead of by the prices.
+        """
+        number, stamp = self._number(symbol), int(pd.Timestamp(time).as_unit("us").asm8.view(np.int64))
+        if stamp <= self._stream.latest["time"][number]:
+            return None
+        score = as_logit(logit)
+        self._check_sides(side is not None, score == score)
+        if side is not None and not abs(side) > 0:
+            score, side = math.nan, None
+        prices = (close if price is None else price for price in (open, high, low, close))
+        signal = score, np.sign(side or 0.0), self._cost, math.nan, math.nan, math.nan
+        bar = *prices, *signal, stamp, number, AWAITED if await_outcome else FROM_PRICES
+        row = self._advance(np.array([bar], BAR))[0]
+        temperature = 1 / max(float(row["slope"]), 1 / NO_SKILL_TEMPERATURE)
+        figures = row["target_weight"].item(), row["probability"].item(), row["uncertainty"].item()
+        return Decision(*figures, temperature, LIMITS[row["limit"]])
+
+    def update(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Take many bars: a history to warm up on, or several symbols' bars of one time.
+
+        The frame is indexed by time, with `close` and any of `open`, `high`, `low`, `logit` or
+        `probability`, `side`, `symbol`, and `outcome` with `resolved_at`. Returns the new decisions.
+        """
+        bars = self._to_bars(frame.rename(columns=lambda name: str(name).strip().lower()))
+        bars = bars.take(np.lexsort((bars["symbol"], bars["time"])))
+        bars = bars[bars["time"] > self._stream.latest["time"][bars["symbol"]]]
+        if len(twice := np.flatnonzero((np.diff(bars["time"]) == 0) & (np.diff(bars["symbol"]) == 0))):
+            raise InputError(f"Pipeline: two rows for one symbol at {show_time(bars['time'][twice[0]])}; keep one")
+        return to_frame(self._advance(bars) if len(bars) else BLANK_TRACE[:0], self._stream.symbols, frame.index.tz)
+
+    def resolve(self, time: Any, outcome: float, symbol: str | None = None) -> None:
+        """Give the outcome (1, 0, or 0.5 for a tie) of the signal awaited since `time`. The next bar learns it."""
+        trades, number = self._stream.observer.labeler.trades, self._number(symbol)
+        awaited = trades["resolves"] == AWAITED
+        found = awaited & (trades["time"] == to_microseconds([time])[0]) & (trades["symbol"] == number)
+        if not found.any():
+            raise InputError(
+                f"Pipeline: no signal of {show_time(time)} awaits an outcome; step with await_outcome=True"
+            )
+        trades["outcome"][found], trades["resolves"][found] = supplied_outcomes(
+            as_shares(outcome, "outcome"), self._stream.latest["time"][number : number + 1] + 1
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the state atomically. A file that holds anything but this pipeline's state is left alone."""
+        save_state(self._stream, Path(path))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], cost: float = 0.0002, **settings: Any) -> Self:
+        """Continue from a file. Any settings given must be the ones that it was saved under."""
+        symbols, saved = saved_settings(Path(path))
+        for key in saved.keys() - settings.keys():
+            if isinstance(saved[key], dict) and ":" in saved[key]["type"]:
+                raise InputError(f"{path} names your own {key}, and a state file may not run code; pass {key}= again")
+        pipeline = cls(settings.pop("symbols", symbols), cost, **saved | settings)
+        load_state(pipeline._stream, Path(path))
+        return pipeline
+
+    def _advance(self, bars: Records) -> Records:
+        return self._stream.advance(bars)[1]
+
+    def _to_bars(self, frame: pd.DataFrame) -> Records:
+        if not isinstance(frame.index, pd.DatetimeIndex) or frame.index.hasnans or "close" not in frame:
+            raise InputError(f"Pipeline: give a frame indexed by time, with `close`; found {listed(frame.columns)}")
+        columns: dict[str, Any] = {name: as_numbers(frame.get(name, frame["close"]), name) for name in PRICES}
+        columns["symbol"] = [*map(self._number, frame["symbol"])] if "symbol" in frame else self._number(None)
+        if "logit" in frame or "probability" in frame:
+            columns["logit"] = as_logits(frame["logit"]) if "logit" in frame else to_logit(frame["probability"])
+            self._check_sides("side" in frame, True)
+            if "side" in frame:
+                columns["side"] = np.sign(np.nan_to_num(as_numbers(frame["side"], "side")))
+                columns["logit"][columns["side"] == 0] = np.nan
+        if "resolved_at" in frame and "outcome" in frame:
+            columns["outcome"], columns["resolves"] = supplied_outcomes(
+                as_shares(frame["outcome"], "outcome"), to_microseconds(frame["resolved_at"])
+            )
+        return make_bars(columns | {"time": to_microseconds(frame.index), "cost": self._cost})
+
+    def _check_sides(self, has_side: bool, has_logit: bool) -> None:
+        if has_logit and has_side != (self._stream.policy.signal == "trade"):
+            fix = "make it with signal='trade'" if has_side else "give each logit a side"
+            raise InputError(f"Pipeline: it was made for {self._stream.policy.signal} signals; {fix}")
+
+    def _number(self, symbol: str | None) -> int:
+        if self._stream.symbols == (UNNAMED,) or (symbol is None and len(self._numbers) == 1):
+            return 0
+        if symbol not in self._numbers:
+            raise InputError(f"Pipeline: symbol is {symbol!r}; {suggest(symbol, self._numbers)}")
+        return self._numbers[symbol]
