@@ -7,21 +7,32 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from calibrated_sizing.auditing import Audit as Audit
+    from calibrated_sizing.auditing import audit as audit
     from calibrated_sizing.bt.feed import SignalData as SignalData
     from calibrated_sizing.bt.sizer import CalibratedSizer as CalibratedSizer
     from calibrated_sizing.bt.sizer import order_target_weight as order_target_weight
     from calibrated_sizing.bt.strategy import CalibratedStrategy as CalibratedStrategy
     from calibrated_sizing.bt.views import CalibratedIndicator as CalibratedIndicator
     from calibrated_sizing.bt.views import DecisionAnalyzer as DecisionAnalyzer
-    from calibrated_sizing.calibration.base import walk_forward as walk_forward
+    from calibrated_sizing.calibration.adaptive import Adaptive as Adaptive
+    from calibrated_sizing.calibration.base_rate import BaseRate as BaseRate
+    from calibrated_sizing.calibration.isotonic import Isotonic as Isotonic
+    from calibrated_sizing.calibration.isotonic import VennAbers as VennAbers
+    from calibrated_sizing.calibration.logistic import Beta as Beta
     from calibrated_sizing.calibration.logistic import Platt as Platt
     from calibrated_sizing.calibration.logistic import Temperature as Temperature
     from calibrated_sizing.calibration.logistic import Uncalibrated as Uncalibrated
+    from calibrated_sizing.calibration.own import OwnCalibrator as OwnCalibrator
+    from calibrated_sizing.calibration.rolling import walk_forward as walk_forward
     from calibrated_sizing.comparison import Comparison as Comparison
     from calibrated_sizing.comparison import run as run
+    from calibrated_sizing.conformance import check_calibrator as check_calibrator
+    from calibrated_sizing.conformance import check_rule as check_rule
     from calibrated_sizing.errors import InputError as InputError
     from calibrated_sizing.errors import SizingWarning as SizingWarning
     from calibrated_sizing.inputs.prices import read_prices as read_prices
+    from calibrated_sizing.logits import combine as combine
     from calibrated_sizing.logits import to_logit as to_logit
     from calibrated_sizing.metrics.calibration import brier as brier
     from calibrated_sizing.metrics.calibration import ece as ece
@@ -33,16 +44,22 @@ if TYPE_CHECKING:
     from calibrated_sizing.sizing.kelly import KellyBinary as KellyBinary
 
 _MODULES = {
+    "auditing": "Audit audit",
     "bt.feed": "SignalData",
     "bt.sizer": "CalibratedSizer order_target_weight",
     "bt.strategy": "CalibratedStrategy",
     "bt.views": "CalibratedIndicator DecisionAnalyzer",
-    "calibration.base": "walk_forward",
-    "calibration.logistic": "Platt Temperature Uncalibrated",
+    "calibration.adaptive": "Adaptive",
+    "calibration.base_rate": "BaseRate",
+    "calibration.isotonic": "Isotonic VennAbers",
+    "calibration.logistic": "Beta Platt Temperature Uncalibrated",
+    "calibration.own": "OwnCalibrator",
+    "calibration.rolling": "walk_forward",
     "comparison": "Comparison run",
+    "conformance": "check_calibrator check_rule",
     "errors": "InputError SizingWarning",
     "inputs.prices": "read_prices",
-    "logits": "to_logit",
+    "logits": "combine to_logit",
     "metrics.calibration": "brier ece log_loss mce",
     "pipeline.live": "Pipeline",
     "sizing.formulas": "Fixed",

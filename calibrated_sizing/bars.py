@@ -14,8 +14,11 @@ DAY = 86_400_000_000
 YEAR = 365.25 * DAY
 PRICES = ("open", "high", "low", "close")
 
-BAR = record(floats="open high low close logit side cost take_profit stop_loss outcome", ints="time symbol resolves")
-"""`logit` is NaN without a signal and `side` is 0 for a direction signal. `cost` is one way, as a share
+BAR = record(
+    floats="open high low close logit flat side cost take_profit stop_loss outcome", ints="time symbol resolves"
+)
+"""`logit` is NaN without a signal and `side` is 0 for a direction signal. With three classes, `logit` is
+up less down and `flat` is the middle one less their mean. `cost` is one way, as a share
 of notional. A barrier, as a share of the entry price, replaces the label's for this signal. A supplied
 `outcome` may be learned from the time `resolves`. A row that repeats its symbol's time, in a chunk of
 its own, only replaces that bar's signal."""
@@ -26,7 +29,7 @@ NOT_YET = -(2**63)
 """The time of a symbol's last bar, before its first."""
 
 BLANK_BAR = np.zeros(1, BAR)
-BLANK_BAR[["logit", "take_profit", "stop_loss", "outcome", "resolves"]] = (*[np.nan] * 4, FROM_PRICES)
+BLANK_BAR[["logit", "flat", "take_profit", "stop_loss", "outcome", "resolves"]] = (*[np.nan] * 5, FROM_PRICES)
 
 
 def make_bars(columns: Mapping[str, Any]) -> Records:

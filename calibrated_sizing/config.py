@@ -8,14 +8,15 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 from pydantic import Field, StringConstraints, model_validator
 
 from calibrated_sizing.calibration import AnyCalibrator
+from calibrated_sizing.calibration.adaptive import Adaptive
 from calibrated_sizing.calibration.base import Calibrator
 from calibrated_sizing.calibration.logistic import Uncalibrated
 from calibrated_sizing.engines.account import Broker
 from calibrated_sizing.errors import InputError, suggest
 from calibrated_sizing.inputs.sources import Prices, Signals, Source, by_symbol
-from calibrated_sizing.inputs.yaml_text import parse_yaml, read_yaml
+from calibrated_sizing.inputs.yaml_text import read_yaml
 from calibrated_sizing.labels import Label
-from calibrated_sizing.pipeline.policy import Policy, default_calibrator
+from calibrated_sizing.pipeline.policy import Policy, check_classes, default_calibrator
 from calibrated_sizing.settings import Settings
 from calibrated_sizing.sizing import AnyRule
 from calibrated_sizing.sizing.kelly import Kelly
@@ -57,10 +58,15 @@ class Config(Settings):
     def trade_signals(self) -> bool:
         return self.label.needs_side or any(source.side for source in by_symbol(self.signals).values())
 
+    @property
+    def classes(self) -> int:
+        return next(iter(by_symbol(self.signals).values())).classes
+
     @model_validator(mode="after")
     def _signals_are_of_one_kind(self) -> Self:
-        if len({source.side is None for source in by_symbol(self.signals).values()}) > 1:
-            raise ValueError("signals: only some have a `side`; give it for all or for none")
+        if len({(source.side is None, source.classes) for source in by_symbol(self.signals).values()}) > 1:
+            raise ValueError("signals: only some have a `side` or three classes; make them all of one kind")
+        check_classes(self.classes, self.label, self.trade_signals)
         return self
 
     def instruments_for(self, symbols: Sequence[str]) -> dict[str, Instrument]:
@@ -78,14 +84,14 @@ class Config(Settings):
     @property
     def chosen_calibrators(self) -> dict[str, Calibrator]:
         usual = default_calibrator(self.trade_signals)
-        return self.calibrators or {"raw": Uncalibrated(), usual.type: usual}
+        return self.calibrators or {"raw": Uncalibrated(), usual.type: usual, "adaptive": Adaptive()}
 
     def policies(self) -> dict[tuple[str, str], Policy]:
         """Each run by its calibrator's and its rule's name. All wait for the slowest to warm up."""
         calibrators = self.chosen_calibrators
         waits = [one.min_history for one in calibrators.values()] + [one.min_history for one in self.rules.values()]
         shared: dict[str, Any] = dict(self.label) | dict(self.limits)
-        shared |= {"fill": self.broker.fill, "pooled": self.pooled, "warm_up": max(waits)}
+        shared |= {"fill": self.broker.fill, "classes": self.classes, "pooled": self.pooled, "warm_up": max(waits)}
         return {
             (calibrator_name, rule_name): Policy.model_construct(calibrator=calibrator, rule=rule, **shared)
             for calibrator_name, calibrator in calibrators.items()
@@ -113,10 +119,3 @@ def with_setting(content: Any, key: str, value: Any) -> dict[str, Any]:
     name = next((name for name in content if f"{key}.".startswith(f"{name}.")), key.split(".")[0])
     rest = key.removeprefix(name).removeprefix(".")
     return {**content, name: with_setting(content.get(name) or {}, rest, value) if rest else value}
-
-
-def parse_assignment(text: str) -> tuple[str, Any]:
-    key, equals, value = text.partition("=")
-    if not equals or not key.strip():
-        raise InputError(f"--set {text}: write KEY=VALUE, such as rules.kelly.fraction=0.5")
-    return key.strip(), parse_yaml(value, f"--set {key}")

@@ -23,8 +23,10 @@ class Label(Settings):
     """Distance from the fill at which the trade exits with a gain."""
     stop_loss: float | None = Field(None, gt=0)
     """Distance from the fill at which the trade exits with a loss."""
+    flat: float = Field(0.0, ge=0)
+    """A move smaller than this is neither a rise nor a fall: the middle one of three classes."""
     barrier_unit: Literal["price", "volatility"] = "price"
-    """Barriers are shares of the fill price, or multiples of one bar's volatility at the signal."""
+    """These distances are shares of the fill price, or multiples of one bar's volatility at the signal."""
 
     @property
     def bracket_horizon(self) -> int:
@@ -38,7 +40,7 @@ class Label(Settings):
 
 
 TRADE = record(
-    floats="logit side take_profit stop_loss gain_unit loss_unit entry exit outcome",
+    floats="logit flat flat_within side take_profit stop_loss gain_unit loss_unit entry exit outcome",
     ints="time symbol row age horizon shares_for resolves released overlapping barrier next",
 )
 """`row` and `released` are the rows of this chunk where it joined and left the position, or negative.
@@ -75,7 +77,7 @@ class Labeler:
         """`groups` gives each symbol the number of the calibrator that it feeds."""
         in_volatility = label.barrier_unit == "volatility"
         barriers = label.take_profit or np.inf, label.stop_loss or np.inf
-        self._terms = label.horizon, label.bracket_horizon, fill == "next_open", *barriers, in_volatility
+        self._terms = label.horizon, label.bracket_horizon, fill == "next_open", *barriers, label.flat, in_volatility
         self.symbols = np.zeros(len(groups), _SYMBOL)
         self.symbols["group"], self.symbols["time"] = groups, NOT_YET
         self.resolved_counts = np.zeros(len(groups), np.int64)
@@ -119,6 +121,7 @@ def _advance(
     next_open: bool,
     take_profit: float,
     stop_loss: float,
+    flat: float,
     in_volatility: bool,
 ) -> tuple[int, int, int, int, Ints]:
     # Each symbol's open trades form a linked list, oldest first.
@@ -174,6 +177,7 @@ def _advance(
         if _open(trades[count], bar, take_profit * scale, stop_loss * scale):
             trade = trades[count]
             trade.row, trade.overlapping = row, resolved_counts[symbol.group]
+            trade.flat, trade.flat_within = bar.flat, flat * scale if flat else 0.0
             bracketed = not math.isnan(bar.stop_loss)
             trade.horizon, trade.shares_for = (bracket_horizon, 1) if bracketed else (horizon, horizon)
             _set_units(trade, volatility[row, 0] * math.sqrt(trade.horizon))
@@ -293,8 +297,9 @@ def _find_exit(trade: Record, bar: Record, next_open: bool, supplied: bool) -> N
 @inlined
 def _score(trade: Record, outcome: Record, resolved_count: int) -> None:
     move = (trade.exit / trade.entry - 1) * (trade.side if trade.side != 0 else 1.0)
-    outcome.logit = trade.logit
-    outcome.outcome = (1 + np.sign(move)) / 2 if trade.resolves == FROM_PRICES else trade.outcome
+    sign = 0.0 if abs(move) < trade.flat_within * (1 - 1e-9) else np.sign(move)
+    outcome.logit, outcome.flat = trade.logit, trade.flat
+    outcome.outcome = (1 + sign) / 2 if trade.resolves == FROM_PRICES else trade.outcome
     outcome.move = move
     outcome.scaled_move = move / (trade.gain_unit if move > 0 else trade.loss_unit)
     outcome.overlapping = resolved_count - trade.overlapping

@@ -41,18 +41,39 @@ def to_logit(probabilities: ArrayLike) -> Floats:
     return np.asarray(np.log(clipped / (1 - clipped)))
 
 
-def as_logits(logits: ArrayLike) -> Floats:
-    """One finite logit a row (NaN for none), from logits or from rows of (down, up) class logits."""
+def finite(logits: Floats) -> Floats:
+    return np.where(np.isinf(logits), np.sign(logits) * _CERTAIN, logits.clip(-_LARGEST, _LARGEST))
+
+
+def as_scores(logits: ArrayLike) -> tuple[Floats, Floats]:
+    """Each row's logit and flat logit (see `BAR`), from one logit, (down, up) or (down, flat, up) a row."""
     values = as_numbers(logits, "logits")
-    if values.ndim == 2 and values.shape[1] in (1, 2):
-        values = values[:, -1] - values[:, 0] if values.shape[1] == 2 else values[:, 0]
-    if values.ndim != 1:
-        raise InputError(f"logits have shape {values.shape}; give one logit or (down, up) a row")
-    return np.where(np.isinf(values), np.sign(values) * _CERTAIN, values.clip(-_LARGEST, _LARGEST))
+    values = finite(values[:, None] if values.ndim == 1 else values)
+    if values.ndim != 2 or not 1 <= values.shape[1] <= 3:
+        raise InputError(f"logits have shape {values.shape}; give one logit, (down, up) or (down, flat, up) a row")
+    logit = values[:, 0] if values.shape[1] == 1 else values[:, -1] - values[:, 0]
+    if values.shape[1] < 3:
+        return logit, np.broadcast_to(np.nan, len(logit))
+    flat = values[:, 1] - (values[:, 0] + values[:, 2]) / 2
+    return np.where(np.isnan(flat), np.nan, logit), flat
 
 
-def as_logit(value: ArrayLike | None) -> float:
-    """One bar's logit, from a number, (down, up) class logits, or None for no signal."""
-    if isinstance(value, float) and not abs(value) > _LARGEST:
-        return value
-    return math.nan if value is None else float(as_logits(as_numbers(value, "logits").reshape(1, -1))[0])
+def as_score(value: ArrayLike | None, classes: int) -> tuple[float, float]:
+    """`as_scores` for one bar; None is no signal."""
+    if value is None or (isinstance(value, float) and classes == 2 and not abs(value) > _LARGEST):
+        return math.nan if value is None else value, math.nan
+    row = as_numbers(value, "logits").reshape(1, -1)
+    if (row.size == 3) != (classes == 3) and not np.isnan(row).all():
+        raise InputError(f"a signal has {row.size} logits and `classes` is {classes}; (down, flat, up) needs classes=3")
+    logit, flat = as_scores(row)
+    return float(logit[0]), float(flat[0])
+
+
+def combine(logits: ArrayLike, weights: ArrayLike | None = None) -> Floats:
+    """An ensemble's logit: the weighted mean of a column for each model, over the models that gave one."""
+    values = finite(as_numbers(logits, "logits"))
+    shares = np.ones(values.shape[-1]) if weights is None else as_numbers(weights, "weights")
+    if values.ndim != 2 or shares.shape != values.shape[1:] or not (shares > 0).all():
+        raise InputError(f"logits have shape {values.shape}; give a column and a weight above 0 for each model")
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.nansum(values * shares, axis=1) / (~np.isnan(values) * shares).sum(axis=1))

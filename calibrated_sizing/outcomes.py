@@ -10,7 +10,7 @@ import numpy as np
 from calibrated_sizing.compiled import Floats, Records, compiled, record
 from calibrated_sizing.history import History
 
-OUTCOME = record(floats="logit outcome move scaled_move slope_overlap level_overlap", ints="overlapping")
+OUTCOME = record(floats="logit flat outcome move scaled_move slope_overlap level_overlap", ints="overlapping")
 """`move` is the return on the signal's side (long, for a direction signal) and `scaled_move` is that in
 units of its volatility. `overlapping` counts the outcomes just before it whose trades it overlaps."""
 

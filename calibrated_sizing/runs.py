@@ -14,7 +14,7 @@ from calibrated_sizing.inputs.market import Market
 from calibrated_sizing.metrics.calibration import brier, ece, log_loss, mce
 from calibrated_sizing.metrics.performance import bars_per_year, performance
 from calibrated_sizing.pipeline.policy import Policy
-from calibrated_sizing.pipeline.stages import Decider, Decisions, Forecaster, Observer, count_groups
+from calibrated_sizing.pipeline.stages import Decider, Decisions, Forecaster, Observer
 from calibrated_sizing.sizing.limits import LIMITS, NONE, Limits
 
 _BELIEVABLE_SKILL = 0.15
@@ -34,7 +34,7 @@ class Study:
         self.multipliers = np.array([one.multiplier for one in self.instruments.values()])
         self.times = step_times(market.bars)
         self.observation = Observer(policy, len(market.symbols)).advance(self._with_costs(market.bars))
-        self._forecasts: dict[str, Records] = {}
+        self._forecasts: dict[tuple[str, int], Records] = {}
 
         ledger, _, bets = self.observation
         self.signals = ledger.trades
@@ -74,9 +74,9 @@ class Study:
         ]
 
     def forecast(self, policy: Policy) -> Records:
-        key = policy.chosen_calibrator.model_dump_json()
+        key = policy.chosen_calibrator.model_dump_json(), id(getattr(policy.chosen_calibrator, "model", None))
         if key not in self._forecasts:
-            forecaster = Forecaster(policy.chosen_calibrator, count_groups(policy, len(self.instruments)))
+            forecaster = Forecaster(policy, len(self.instruments))
             self._forecasts[key] = forecaster.advance(self.observation)
         return self._forecasts[key]
 

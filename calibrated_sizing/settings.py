@@ -64,17 +64,26 @@ def _resolve(path: Path, info: ValidationInfo) -> Path:
 FilePath = Annotated[Path, AfterValidator(_resolve)]
 
 
-def chooser(*classes: type[Settings]) -> Callable[[Any, ValidationInfo], Settings]:
-    """A validator that builds one of `classes` from its name, or from a mapping whose `type` is its name."""
+def chooser(*classes: type[Settings], own: type[Settings]) -> Callable[[Any, ValidationInfo], Settings]:
+    """A validator that builds one of `classes` from its name, or from a mapping whose `type` is its name.
+
+    The user's own class, named as "file.py:Class" or given as an object, becomes `own`.
+    """
     kinds = {kind.model_fields["type"].default: kind for kind in classes}
 
     def choose(given: Any, info: ValidationInfo) -> Settings:
         if isinstance(given, Settings):
             return given
+        if isinstance(given, type) and given in classes:
+            return given()
+        if not isinstance(given, Mapping | str | int | float | list | None):
+            return own.model_validate({"model": given})
         settings = dict(given) if isinstance(given, Mapping) else {"type": given}
         name = settings.get("type")
         if name is None:
             raise ValueError(f"no `type` given; {suggest('', kinds)}")
+        if isinstance(name, str) and ":" in name:
+            return own.model_validate(settings, context=info.context)
         if not isinstance(name, str) or name not in kinds:
             raise ValueError(f"unknown type {name!r}; {suggest(name, kinds)}")
         return kinds[name].model_validate(settings, context=info.context)

@@ -1,15 +1,18 @@
 """A class of the user's, named in a config as "file.py:Class" or "package.module:Class"."""
 
+import copy
 import hashlib
 import inspect
 import sys
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from pydantic import ConfigDict, Field, ValidationInfo, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from calibrated_sizing.errors import InputError, suggest
 from calibrated_sizing.settings import Settings
@@ -21,8 +24,11 @@ class UserClass(Settings):
     model_config = ConfigDict(extra="allow")
 
     type: str = Field(pattern=r"^.+:\w+$")
-    code: bytes | None = Field(None, exclude=True, repr=False)
+    code: SkipJsonSchema[bytes | None] = Field(None, exclude=True, repr=False)
     """The file's content, carried along so that a worker needs no shared disk."""
+
+    model: SkipJsonSchema[Any] = Field(None, exclude=True, repr=False)
+    """From Python: the class itself, or an instance to copy."""
 
     @model_validator(mode="before")
     @classmethod
@@ -30,6 +36,9 @@ class UserClass(Settings):
         settings = {"type": given} if isinstance(given, str) else given
         if not isinstance(settings, dict) or settings.get("code"):
             return settings
+        if (model := settings.get("model")) is not None and not isinstance(model, str):
+            kind = model if inspect.isclass(model) else type(model)
+            return settings | {"type": f"{kind.__module__}:{kind.__name__}"}
         place, colon, name = str(settings.get("type")).rpartition(":")
         if not colon:
             raise ValueError(f"type is {name!r}; name a class as 'file.py:Class'")
@@ -46,6 +55,8 @@ class UserClass(Settings):
         return dict(self.model_extra or {})
 
     def load(self) -> Any:
+        if self.model is not None:
+            return self.model
         place, _, name = self.type.rpartition(":")
         try:
             module = import_module(place) if self.code is None else _run_file(place, self.code)
@@ -56,17 +67,18 @@ class UserClass(Settings):
             raise InputError(f"{place} has no class {name!r}; {suggest(name, classes)}")
         return getattr(module, name)
 
-    def build(self, *methods: str) -> Any:
-        """An instance, which must have these methods."""
-        kind = self.load()
+    def maker(self, *methods: str) -> Callable[[], Any]:
+        """A function that makes a fresh instance, which must have these methods."""
+        found = self.load()
+        if missing := [method for method in methods if not callable(getattr(found, method, None))]:
+            raise InputError(f"{self.type} has no `{missing[0]}` method; it needs {' and '.join(methods)}")
+        if not inspect.isclass(found):
+            return partial(copy.deepcopy, found)
         try:
-            inspect.signature(kind).bind(**self.arguments)
+            inspect.signature(found).bind(**self.arguments)
         except TypeError as error:
             raise InputError(f"{self.type}: {error}; give the keys that its constructor takes") from None
-        made = kind(**self.arguments)
-        if missing := [method for method in methods if not callable(getattr(made, method, None))]:
-            raise InputError(f"{self.type} has no `{missing[0]}` method; it needs {' and '.join(methods)}")
-        return made
+        return partial(found, **self.arguments)
 
 
 @cache

@@ -16,7 +16,7 @@ def sized(rule, probability, uncertainty=0.0, **bet):
     bets, forecasts, sizes = np.zeros(1, BET), np.zeros(1, FORECAST), np.zeros(1, SIZE)
     for name, value in (EVEN | bet).items():
         bets[name] = value
-    forecasts["probability"], forecasts["uncertainty"] = probability, uncertainty
+    forecasts["probability"], forecasts["undiscounted"] = probability, uncertainty
     rule.size(bets, forecasts, sizes)
     return sizes[0]
 

@@ -35,6 +35,8 @@ class Follower:
         """`standalone` is for a strategy that asks for sizes. `plan` holds decisions on every bar of every feed."""
         self._strategy, settings = strategy, dict(settings)
         self._state = Path(settings.pop("state")) if "state" in settings else None
+        if isinstance(settings.get("logit"), tuple | list):
+            settings.setdefault("classes", max(len(settings["logit"]), 2))
         self._find_signals(settings.pop("logit", "logit"), settings.pop("side", "side"))
         self.policy = self._make_policy(settings, standalone)
         terms.check_equity_is_right(strategy.broker, strategy.datas)
@@ -54,7 +56,9 @@ class Follower:
         trades = self.policy.signal == "trade" and standalone and plan is None
         self._side_from_orders = trades and not all(one.has_sides for one in self.signals)
         self.learns_brackets = trades and self.policy.take_profit is None and self.policy.stop_loss is None
-        is_settled = not (plan or self._state or self._side_from_orders or self.learns_brackets)
+        is_settled = self.policy.classes == 2 and not (
+            plan or self._state or self._side_from_orders or self.learns_brackets
+        )
         if is_settled and adapter.is_preloaded(strategy) and all(one.is_all_lines for one in self.signals):
             bars = interleave([one.whole() for one in self.signals])
             self._check_logits()
@@ -104,7 +108,7 @@ class Follower:
                 continue
             self._lengths[number] = length
             if not self._ahead:
-                bar = one.current()
+                bar = one.current(self.policy.classes)
                 self._current[number] = bar if bar[_TIME] > self._seen_until[number] else None
                 if self._current[number] is None:
                     continue

@@ -13,11 +13,11 @@ from calibrated_sizing.bt import adapter, terms
 from calibrated_sizing.bt.feed import SignalData
 from calibrated_sizing.compiled import Records
 from calibrated_sizing.errors import InputError, listed
-from calibrated_sizing.logits import as_logit, as_logits
+from calibrated_sizing.logits import as_score, as_scores
 from calibrated_sizing.pipeline.stream import UNNAMED
 
-Source: TypeAlias = str | Callable[[Any], Any]
-"""A line of the feed, an indicator or method of the strategy, or a function of the feed."""
+Source: TypeAlias = str | tuple[str, ...] | list[str] | Callable[[Any], Any]
+"""A line of the feed, an indicator or method of the strategy, several such, or a function of the feed."""
 
 _SIDES = {"long": 1.0, "short": -1.0}
 
@@ -32,8 +32,8 @@ class Signals:
         self._lines = [getattr(feed.lines, name) for name in (*PRICES, "datetime")]
         self._logit, self._logit_line = _find(strategy, feed, logit)
         self._side, self._side_line = _find(strategy, feed, side)
-        if side in _SIDES:
-            self._side = partial(_SIDES.get, str(side))
+        if isinstance(side, str) and side in _SIDES:
+            self._side = partial(_SIDES.get, side)
         self.has_sides = self._side is not None
         self.is_all_lines = self._logit_line is not None and (self._side_line is not None or not self.has_sides)
         self.saw_a_logit = False
@@ -62,24 +62,24 @@ class Signals:
                 "the prices, and that the feed is not resampled"
             )
 
-    def current(self) -> tuple[Any, ...]:
+    def current(self, classes: int) -> tuple[Any, ...]:
         """The bar just closed, in the order of `BAR`."""
         first, high, low, close, day = adapter.current_values(self._lines)
-        logit, side = as_logit(self._logit() if self._logit else None), 0.0
+        (logit, flat), side = as_score(self._logit() if self._logit else None, classes), 0.0
         self.saw_a_logit |= logit == logit
         if self._side is not None:
             side = float(self._side() or 0.0)
             logit, side = (logit, math.copysign(1.0, side)) if abs(side) > 0 else (math.nan, 0.0)
         high, low = high if high == high else close, low if low == low else close
         cost, time, blank = self._cost(close), adapter.from_day_number(day), math.nan
-        return first, high, low, close, logit, side, cost, blank, blank, blank, time, self.number, FROM_PRICES
+        return first, high, low, close, logit, flat, side, cost, blank, blank, blank, time, self.number, FROM_PRICES
 
     def whole(self) -> Records:
         """Every bar of a preloaded feed."""
         columns = {name: adapter.whole_line(getattr(self.feed.lines, name)) for name in PRICES}
         for name in "high", "low":
             columns[name] = np.where(np.isnan(columns[name]), columns["close"], columns[name])
-        columns["logit"] = as_logits(adapter.whole_line(self._logit_line))
+        columns["logit"], _ = as_scores(adapter.whole_line(self._logit_line))
         self.saw_a_logit = not np.isnan(columns["logit"]).all()
         if self.has_sides:
             columns["side"] = np.sign(np.nan_to_num(adapter.whole_line(self._side_line)))
@@ -101,6 +101,9 @@ def feed_name(strategy: Any, feed: Any) -> str:
 
 def _find(strategy: Any, feed: Any, source: Source) -> tuple[Callable[[], Any] | None, Any]:
     """A function that gives the current value, if there is one, and the feed's line if it is one."""
+    if isinstance(source, tuple | list):
+        readers = [_find(strategy, feed, part)[0] for part in source]
+        return (partial(_read_each, readers) if all(readers) else None), None
     if not isinstance(source, str):
         return (partial(source, feed) if callable(source) else None), None
     if source in feed.getlinealiases() and (not isinstance(feed, SignalData) or source in feed.given_lines):
@@ -111,3 +114,7 @@ def _find(strategy: Any, feed: Any, source: Source) -> tuple[Callable[[], Any] |
     if isinstance(found, bt.LineRoot):
         return (partial(found.__getitem__, 0) if feed is strategy.datas[0] else None), None
     return (partial(found, feed) if callable(found) else None), None
+
+
+def _read_each(readers: list[Any]) -> list[float]:
+    return [read() for read in readers]

@@ -1,4 +1,4 @@
-"""The interface that every calibrator has, and the two ways to use one on plain arrays."""
+"""The interface that every calibrator has, and one fit on plain arrays."""
 
 from abc import abstractmethod
 from typing import Protocol, Self
@@ -7,23 +7,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from calibrated_sizing.compiled import Floats, Ints, Records, record
+from calibrated_sizing.calibration.rows import Rows
+from calibrated_sizing.compiled import Floats, Ints, Record, Records, inlined, record
 from calibrated_sizing.errors import InputError
-from calibrated_sizing.logits import as_logits, as_shares
-from calibrated_sizing.outcomes import OUTCOME, Overlap
 from calibrated_sizing.settings import Settings
 
-FORECAST = record(floats="probability uncertainty slope intercept")
-"""`uncertainty` is the probability's standard error. What a calibrator does not have is NaN."""
+FORECAST = record(floats="probability uncertainty undiscounted slope intercept")
+"""`probability` counts a tie, or the flat class, as half. `uncertainty` is its standard error, and
+`undiscounted` the part of that which it has not already been shrunk for. What a calibrator lacks is NaN."""
 
 NO_SKILL_TEMPERATURE = 1e12
 """Stands for the infinite temperature of a slope of zero, so that tables stay finite."""
 
-_CHUNK = 1 << 16
+_BLANK = np.full(FORECAST.itemsize // 8, np.nan).view(FORECAST)
 
 
 def blank_forecasts(count: int) -> Records:
-    return np.full(count * FORECAST.itemsize // 8, np.nan).view(FORECAST)
+    return _BLANK.repeat(count)
 
 
 def to_temperature(slope: Floats) -> Floats:
@@ -33,8 +33,8 @@ def to_temperature(slope: Floats) -> Floats:
 class Learner(Protocol):
     """A calibrator in use: its one stateful step serves a bar and a whole history alike."""
 
-    def advance(self, logits: Floats, outcomes: Records, known: Ints) -> Records:
-        """Learn all the new `outcomes`, forecasting `logits[i]` after the first `known[i]` of them."""
+    def advance(self, signals: Records, outcomes: Records, known: Ints) -> Records:
+        """Learn all the new `outcomes`, forecasting `signals[i]` after the first `known[i]` of them."""
 
 
 class Calibrator(Settings):
@@ -45,16 +45,27 @@ class Calibrator(Settings):
     """Outcomes needed before the first probability."""
 
     @abstractmethod
-    def start(self) -> Learner: ...
+    def start(self, classes: int = 2) -> Learner:
+        """A calibrator that knows only two classes reads three as up less down, with flat as a tie."""
 
     def fit(self, logits: ArrayLike, outcomes: ArrayLike) -> "Calibration":
-        """One fit on all the rows given. Outcomes are 1, 0, or 0.5 for a tie; NaN rows are skipped."""
-        resolved, _ = _resolve(as_logits(logits), outcomes)
+        """One fit on all the rows given; NaN rows are skipped.
+
+        Outcomes are 1, 0, or 0.5 for a tie. With three or more class logits a row, they are class numbers.
+        """
+        rows = self.read(logits)
+        resolved, _ = rows.resolved(outcomes)
         if not len(resolved):
             raise InputError("nothing to fit; give at least one row with a logit and an outcome")
-        learner = self._for_one_fit().start()
-        learner.advance(np.empty(0), resolved, np.empty(0, np.int64))
-        return Calibration(learner)
+        learner = self._for_one_fit().start(rows.classes)
+        learner.advance(resolved[:0], resolved, np.empty(0, np.int64))
+        return Calibration(learner, rows.classes, resolved[:0].copy())
+
+    def read(self, logits: ArrayLike) -> Rows:
+        rows = Rows(logits)
+        if rows.classes > 2 and self.type not in ("none", "temperature"):
+            raise InputError(f"{self.type} is for two classes and there are {rows.classes}; use Temperature")
+        return rows
 
     def _for_one_fit(self) -> Self:
         return self.model_copy(update={"min_history": 1})
@@ -63,78 +74,52 @@ class Calibrator(Settings):
 class Windowed(Calibrator):
     """A calibrator refit on its most recent outcomes."""
 
-    window: int | None = Field(500, ge=5)
+    window: int | None = Field(500, ge=5, le=10**9)
     """Outcomes in each fit; null for all so far."""
-    refit_every: int = Field(1, ge=1)
+    refit_every: int = Field(1, ge=1, le=10**9)
     """New outcomes between fits."""
+
+    @property
+    def schedule(self) -> tuple[int, int, int]:
+        return self.window or 1 << 62, self.min_history, self.refit_every
+
+    @property
+    def outcomes_kept(self) -> int | None:
+        """Enough to make the last fit again."""
+        return self.window and self.window + self.refit_every
 
     def _for_one_fit(self) -> Self:
         return super()._for_one_fit().model_copy(update={"window": None})
 
 
+@inlined
+def is_due(state: Record, count: int, refit_every: int) -> bool:
+    return bool(state["fitted_at"] == 0 or count - state["fitted_at"] >= refit_every)
+
+
 class Calibration:
     """A fitted map from logits to probabilities."""
 
-    def __init__(self, learner: Learner) -> None:
-        self._learner = learner
+    def __init__(self, learner: Learner, classes: int, no_outcomes: Records) -> None:
+        self._learner, self._classes, self._no_outcomes = learner, classes, no_outcomes
 
     def predict(self, logits: ArrayLike) -> Floats:
-        values = as_logits(logits)
-        probabilities = np.full(len(values), np.nan)
-        given = ~np.isnan(values)
-        probabilities[given] = self._forecast(values[given])["probability"]
-        return probabilities
+        """A probability for each row; with three or more classes, one for each class."""
+        rows = Rows(logits)
+        if rows.classes != self._classes:
+            raise InputError(f"these logits have {rows.classes} classes; give {self._classes}, as in the fit")
+        forecasts = blank_forecasts(len(rows.given))
+        forecasts[rows.given] = self._forecast(rows.signals(rows.given))
+        return rows.probabilities(forecasts["probability"], forecasts["slope"])
 
     @property
     def temperature(self) -> float:
         """What logits are divided by; 1e12 when no skill was found."""
-        return float(to_temperature(self._forecast(np.zeros(1))["slope"])[0])
+        return float(to_temperature(self._forecast(np.zeros(1, self._no_outcomes.dtype))["slope"])[0])
 
     @property
     def intercept(self) -> float:
-        return float(self._forecast(np.zeros(1))["intercept"][0])
+        return float(self._forecast(np.zeros(1, self._no_outcomes.dtype))["intercept"][0])
 
-    def _forecast(self, logits: Floats) -> Records:
-        return self._learner.advance(logits, np.empty(0, OUTCOME), np.zeros(len(logits), np.int64))
-
-
-def walk_forward(calibrator: Calibrator, logits: ArrayLike, outcomes: ArrayLike, *, delay: ArrayLike) -> Floats:
-    """One out-of-sample probability a row, NaN during warm-up.
-
-    Outcome `i` is usable from row `i + delay`; `delay` is one number, or one for each row. A NaN logit
-    is no signal, and a NaN outcome never resolves.
-    """
-    values, delays = as_logits(logits), np.asarray(delay)
-    if delays.dtype.kind not in "iu" or delays.shape not in ((), values.shape) or (delays < 1).any():
-        raise InputError(f"delay is {delays}; a row cannot know its own outcome, so use whole numbers from 1")
-    resolved, rows = _resolve(values, outcomes)
-    usable = np.minimum(rows + np.broadcast_to(delays, values.shape)[rows].astype(np.int64), len(values))
-    if delays.ndim:
-        order = usable.argsort(kind="stable")
-        resolved, rows = resolved.take(order), rows[order]
-    known = np.bincount(usable, minlength=len(values))[: len(values)].cumsum()
-    resolved["overlapping"] = np.arange(len(rows)) - known[rows]
-    learner, overlap = calibrator.start(), Overlap(int(delays.max(initial=1)))
-    probabilities = np.full(len(values), np.nan)
-    learned = 0
-    for start in range(0, len(values), _CHUNK):
-        part = slice(start, start + _CHUNK)
-        given = ~np.isnan(values[part])
-        new = resolved[learned : known[part][-1]]
-        overlap.measure(new)
-        forecasts = learner.advance(values[part][given], new, known[part][given] - learned)
-        probabilities[part][given] = forecasts["probability"]
-        learned += len(new)
-    return probabilities
-
-
-def _resolve(logits: Floats, outcomes: ArrayLike) -> tuple[Records, Ints]:
-    """The rows that have both a logit and an outcome, and their positions."""
-    values = as_shares(outcomes, "outcomes")
-    if values.shape != logits.shape:
-        raise InputError(f"there are {len(logits)} logits and {values.size} outcomes; give one of each a row")
-    rows = np.flatnonzero(~np.isnan(logits + values))
-    resolved = np.zeros(len(rows), OUTCOME)
-    resolved["logit"], resolved["outcome"] = logits[rows], values[rows]
-    resolved["slope_overlap"] = resolved["level_overlap"] = 1
-    return resolved, rows
+    def _forecast(self, signals: Records) -> Records:
+        return self._learner.advance(signals, self._no_outcomes, np.zeros(len(signals), np.int64))

@@ -1,24 +1,43 @@
 """Calibrators that are a logistic regression on features of the logit."""
 
+import math
 from abc import abstractmethod
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from calibrated_sizing.calibration import sliding
 from calibrated_sizing.calibration.base import Calibrator, Learner, Windowed, blank_forecasts
+from calibrated_sizing.calibration.rows import class_logits, softmax
 from calibrated_sizing.compiled import Floats, Ints, Records, compiled
 from calibrated_sizing.history import History
 from calibrated_sizing.logits import to_probability
 
+_HALF_LIVES_KEPT = 30
+
 
 class Logistic(Windowed):
+    half_life: float | None = Field(None, ge=5, le=10**7)
+    """Outcomes after which one counts half as much. The window then defaults to 30 half-lives."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _widen_for_half_life(cls, given: Any) -> Any:
+        half_life = given.get("half_life") if isinstance(given, Mapping) else None
+        if isinstance(half_life, int | float) and 5 <= half_life <= 10**7:
+            return {"window": math.ceil(_HALF_LIVES_KEPT * half_life), **given}
+        return given
+
     @abstractmethod
     def features(self, logits: Floats) -> list[Floats | float]: ...
 
-    def start(self) -> Learner:
-        return _SlidingFit(self)
+    def start(self, classes: int = 2) -> Learner:
+        return _SlidingFit(self, 2)
+
+    def _for_one_fit(self) -> Self:
+        return super()._for_one_fit().model_copy(update={"half_life": None})
 
 
 class Temperature(Logistic):
@@ -28,6 +47,9 @@ class Temperature(Logistic):
 
     def features(self, logits: Floats) -> list[Floats | float]:
         return [logits]
+
+    def start(self, classes: int = 2) -> Learner:
+        return _SlidingFit(self, classes)
 
 
 class Platt(Logistic):
@@ -39,28 +61,51 @@ class Platt(Logistic):
         return [1.0, logits]
 
 
+class Beta(Logistic):
+    """Platt with separate slopes for the low and the high end (Kull, Silva Filho and Flach, 2017)."""
+
+    type: Literal["beta"] = "beta"
+
+    def features(self, logits: Floats) -> list[Floats | float]:
+        return [1.0, -np.logaddexp(0, -logits), np.logaddexp(0, logits)]
+
+
 class _SlidingFit:
-    def __init__(self, settings: Logistic) -> None:
-        self._settings = settings
+    def __init__(self, settings: Logistic, classes: int) -> None:
+        self._features, self._classes = settings.features, classes
+        self._terms = *settings.schedule, 0.5 ** (1 / settings.half_life) if settings.half_life else 1.0
         features = len(settings.features(np.empty(0)))
-        self.state = sliding.blank_state(features).copy()
-        self.history = History(settings.window, (np.float64, features + 3))
+        self.state = sliding.blank_state(features, classes).copy()
+        self.history = History(settings.window, (np.float64, features + 3 + classes * (classes > 2)))
 
-    def advance(self, logits: Floats, outcomes: Records, known: Ints) -> Records:
-        settings = self._settings
-        rest = [outcomes["outcome"], outcomes["slope_overlap"], outcomes["level_overlap"]]
-        history, start = self.history.extend(_table(settings.features(outcomes["logit"]) + rest, len(outcomes)))
-        features, forecasts = _table(settings.features(logits), len(logits)), blank_forecasts(len(logits))
-        schedule = settings.window or 1 << 62, 1.0, settings.min_history, settings.refit_every
-        sliding.advance(self.state, history, start, known, features, forecasts, *schedule)
-        return forecasts
+    def advance(self, signals: Records, outcomes: Records, known: Ints) -> Records:
+        history, start = self.history.extend(self._rows(outcomes))
+        features, forecasts = _table(self._features(signals["logit"]), len(signals)), blank_forecasts(len(signals))
+        sliding.advance(self.state, history, start, known, features, forecasts, *self._terms)
+        return _with_classes(forecasts, signals, self._classes)
+
+    def _rows(self, outcomes: Records) -> Floats:
+        overlaps = outcomes["slope_overlap"], outcomes["level_overlap"]
+        if self._classes == 2:
+            return _table([*self._features(outcomes["logit"]), outcomes["outcome"], *overlaps], len(outcomes))
+        logits, true = class_logits(outcomes), np.rint(outcomes["outcome"] * (self._classes - 1)).astype(np.int64)
+        spread, gaps = np.ptp(logits, axis=1), logits - np.take_along_axis(logits, true[:, None], axis=1)
+        is_top = (gaps >= 0).sum(axis=1) == 1
+        return _table([spread, is_top, *overlaps, *(gaps.T / np.maximum(spread, 1e-300))], len(outcomes))
 
 
-def _table(columns: list[Floats | float], rows: int) -> Floats:
+def _table(columns: list[Any], rows: int) -> Floats:
     table = np.empty((rows, len(columns)))
     for position, column in enumerate(columns):
         table[:, position] = column
     return table
+
+
+def _with_classes(forecasts: Records, signals: Records, classes: int) -> Records:
+    if classes > 2:
+        chances = softmax(class_logits(signals), forecasts["slope"])
+        forecasts["probability"] = 0.5 + (chances[:, -1] - chances[:, 0]) / 2
+    return forecasts
 
 
 class Uncalibrated(Calibrator):
@@ -70,20 +115,23 @@ class Uncalibrated(Calibrator):
     min_history: int = Field(0, ge=0)
     """Outcomes to wait for before trading."""
 
-    def start(self) -> Learner:
-        return _AsGiven()
+    def start(self, classes: int = 2) -> Learner:
+        return _AsGiven(classes)
 
 
 class _AsGiven:
-    def advance(self, logits: Floats, outcomes: Records, known: Ints) -> Records:
-        forecasts = blank_forecasts(len(logits))
-        _as_given(logits, forecasts)
-        return forecasts
+    def __init__(self, classes: int) -> None:
+        self._classes = classes
+
+    def advance(self, signals: Records, outcomes: Records, known: Ints) -> Records:
+        forecasts = blank_forecasts(len(signals))
+        _as_given(signals["logit"].copy(), forecasts)
+        return _with_classes(forecasts, signals, self._classes)
 
 
 @compiled
 def _as_given(logits: Floats, forecasts: Records) -> None:
     for i in range(len(logits)):
         forecast = forecasts[i]
-        forecast.probability = to_probability(logits[i])
-        forecast.uncertainty, forecast.slope, forecast.intercept = 0.0, 1.0, 0.0
+        forecast.probability, forecast.slope = to_probability(logits[i]), 1.0
+        forecast.uncertainty = forecast.undiscounted = forecast.intercept = 0.0

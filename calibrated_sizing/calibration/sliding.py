@@ -7,6 +7,10 @@ polynomial's error says so.
 
 A row of history is its features, then its outcome and its two overlap factors. With several features
 the first is the constant 1, and its coefficient is the only one that may be negative.
+
+A softmax temperature is the same problem in one coefficient. Its feature is the range of the row's class
+logits, its outcome says whether the true class came top, and the row ends
+with each class's logit less the true class's, divided by that range.
 """
 
 import math
@@ -16,6 +20,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 from numpy.polynomial import Polynomial
 
+from calibrated_sizing.calibration.base import is_due
 from calibrated_sizing.compiled import Floats, Ints, Record, Records, compiled, inlined, record
 from calibrated_sizing.logits import to_probability
 
@@ -34,11 +39,12 @@ def _derivative_table(orders: int) -> Floats:
     return table
 
 
-_DERIVATIVES = _derivative_table(max(_DEGREES.values()) - 1)
+_DERIVATIVES = _derivative_table(_DEGREES[1] - 1)
+_CHOOSE = np.array([[math.comb(n, k) for k in range(_DEGREES[1])] for n in range(_DEGREES[1])], np.float64)
 
 
 @cache
-def blank_state(features: int) -> Records:
+def blank_state(features: int, classes: int) -> Records:
     """The state before any outcome. Its array sizes are part of its type, so loops over them unroll."""
     degree = _DEGREES[features]
     terms = [t for n in range(degree + 1) for t in combinations_with_replacement(range(features), n)]
@@ -54,7 +60,8 @@ def blank_state(features: int) -> Records:
             **dict.fromkeys(("moments", "powers", "share"), per_term),
             **dict.fromkeys(("parent", "axis", "order"), (np.uint8, len(terms))),
             held=(np.uint8, features),
-            derivatives=(float, degree + 1),
+            chances=(float, classes),
+            **dict.fromkeys(("derivatives", "central"), (float, degree + 1)),
             times=(np.uint8, (len(lower), features)),
             curved=(np.uint8, (sum(len(term) < degree - 1 for term in terms), features, features)),
         ),
@@ -77,9 +84,9 @@ def advance(
     features: Floats,
     forecasts: Records,
     window: int,
-    decay: float,
     min_history: int,
     refit_every: int,
+    decay: float,
 ) -> None:
     """Learn `history[start:]`, forecasting row i of `features` after the first `known[i]` of those."""
     s, end = state[0], start
@@ -98,7 +105,7 @@ def advance(
             end += 1
         if i == len(known) or s.count < min_history:
             continue
-        if s.fitted_at == 0 or s.count - s.fitted_at >= refit_every:
+        if is_due(s, s.count, refit_every):
             rows = min(s.count, window)
             if not (s.anchored and s.count - s.anchored_at < _ANCHOR_LIFE * rows and _solve_polynomial(s)):
                 _move_anchor(s, history[end - rows : end], decay)
@@ -119,6 +126,7 @@ def _forecast(
     slope_variance = max(_quadratic(s.inverse, features, i) - level_variance, 0.0)
     forecast.probability = p
     forecast.uncertainty = p * (1 - p) * math.sqrt(slope_variance * slope_overlap + level_variance * level_overlap)
+    forecast.undiscounted = forecast.uncertainty
     forecast.slope = s.theta[0] if d == 1 else (s.theta[1] + s.theta[d - 1]) / 2
     forecast.intercept = 0.0 if d == 1 else s.theta[0]
 
@@ -141,27 +149,68 @@ def _quadratic(matrix: Floats, rows: Floats, i: int) -> float:
 
 
 @inlined
-def _misses(theta: Floats, rows: Floats, i: int) -> bool:
+def _misses(s: Record, theta: Floats, rows: Floats, i: int) -> bool:
     """Whether `theta` fails to put row i firmly on its outcome's side. A zero logit says nothing."""
     d, z = len(theta), _dot(theta, rows, i)
     if d == 1 and rows[i, 0] == 0:
         return False
+    if len(s.chances) > 2:
+        return bool(z <= 0 or rows[i, d] != 1)
     return not ((z > 0 and rows[i, d] == 1) or (z < 0 and rows[i, d] == 0))
 
 
 @inlined
-def _add(s: Record, rows: Floats, i: int, weight: float) -> None:
-    d, degree = len(s.theta), len(s.derivatives) - 1
-    z = _dot(s.anchor, rows, i)
+def _differentiate(s: Record, rows: Floats, i: int, z: float, degree: int) -> float:
+    """Set row i's `derivatives` of log loss in z, from the first to `degree`. Returns the loss if that is 2."""
+    if len(s.chances) > 2:
+        return _differentiate_softmax(s, rows, i, z, degree)
     small = 1 / (1 + math.exp(abs(z)))
-    curvature = weight * small * (1 - small)
-    target = s.smoothing + (1 - 2 * s.smoothing) * rows[i, d]
-    s.derivatives[1] = weight * ((1 - target) - small if z > 0 else small - target)
+    target = s.smoothing + (1 - 2 * s.smoothing) * rows[i, len(s.theta)]
+    against, curvature = 1 - target if z > 0 else target, small * (1 - small)
+    s.derivatives[1] = against - small if z > 0 else small - against
     for k in range(degree - 1):
         value = 0.0
         for j in range(k, -1, -1):
             value = value * small + _DERIVATIVES[k, j]
         s.derivatives[k + 2] = (-curvature if z > 0 and k % 2 else curvature) * value
+    return against * abs(z) - math.log(1 - small) if degree == 2 else 0.0
+
+
+@inlined
+def _differentiate_softmax(s: Record, rows: Floats, i: int, z: float, degree: int) -> float:
+    """The derivatives of a log-sum-exp are the cumulants of its terms' slopes."""
+    classes, top, target, total, mean = len(s.chances), -np.inf, 0.0, 0.0, 0.0
+    first = rows.shape[1] - classes
+    for c in range(classes):
+        top = max(top, z * rows[i, first + c])
+        target += s.smoothing * rows[i, first + c]
+    for c in range(classes):
+        s.chances[c] = math.exp(z * rows[i, first + c] - top)
+        total += s.chances[c]
+        mean += s.chances[c] * rows[i, first + c]
+    mean /= total
+    for k in range(degree + 1):
+        s.central[k] = 0.0
+    for c in range(classes):
+        power = s.chances[c] / total
+        for k in range(1, degree + 1):
+            power *= rows[i, first + c] - mean
+            s.central[k] += power
+    s.derivatives[1] = mean - target
+    for k in range(2, degree + 1):
+        s.derivatives[k] = s.central[k]
+        for j in range(2, k - 1):
+            s.derivatives[k] -= _CHOOSE[k - 1, j - 1] * s.derivatives[j] * s.central[k - j]
+    return top + math.log(total) - z * target
+
+
+@inlined
+def _add(s: Record, rows: Floats, i: int, weight: float) -> None:
+    degree, z = len(s.derivatives) - 1, _dot(s.anchor, rows, i)
+    _differentiate(s, rows, i, z, degree)
+    for k in range(1, degree + 1):
+        s.derivatives[k] *= weight
+    curvature = s.derivatives[2]
     s.powers[0] = 1.0
     s.moments[0] += curvature
     for t in range(1, len(s.moments)):
@@ -169,8 +218,8 @@ def _add(s: Record, rows: Floats, i: int, weight: float) -> None:
         s.moments[t] += s.derivatives[s.order[t]] * s.powers[t]
     leverage = math.sqrt(abs(_quadratic(s.metric_inverse, rows, i)))
     s.tail += curvature * leverage ** (degree + 1)
-    s.radius = min(s.radius, max(1.5, abs(z) - _SATURATED) / leverage)
-    if s.smoothing > 0 and weight > 0 and _misses(s.separator, rows, i):
+    s.radius = min(s.radius, (max(1.5, abs(z) - _SATURATED) if len(s.chances) == 2 else 1.5) / leverage)
+    if s.smoothing > 0 and weight > 0 and _misses(s, s.separator, rows, i):
         s.anchored = False
 
 
@@ -333,14 +382,9 @@ def _evaluate(s: Record, rows: Floats, decay: float) -> tuple[float, int]:
             s.hessian[j, k] = 0.0
     loss, misses, weight, s.curvature = 0.0, 0, 1.0, 0.0
     for i in range(len(rows) - 1, -1, -1):
-        z = _dot(s.theta, rows, i)
-        small = 1 / (1 + math.exp(abs(z)))
-        target = s.smoothing + (1 - 2 * s.smoothing) * rows[i, d]
-        against = 1 - target if z > 0 else target
-        error = against - small if z > 0 else small - against
-        curvature = weight * small * (1 - small)
-        loss += weight * (against * abs(z) - math.log(1 - small))
-        misses += _misses(s.theta, rows, i)
+        loss += weight * _differentiate(s, rows, i, _dot(s.theta, rows, i), 2)
+        error, curvature = s.derivatives[1], weight * s.derivatives[2]
+        misses += _misses(s, s.theta, rows, i)
         s.curvature += curvature
         for j in range(d):
             s.gradient[j] += weight * error * rows[i, j]

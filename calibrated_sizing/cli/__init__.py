@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -31,10 +32,11 @@ def run(config: ConfigFile, out: Out = None, assignments: Set = None) -> None:
     """Backtest every calibrator with every sizing rule, and compare them."""
     from calibrated_sizing.cli import terminal
     from calibrated_sizing.comparison import FILES, Comparison
-    from calibrated_sizing.config import load_config, parse_assignment
+    from calibrated_sizing.config import load_config
+    from calibrated_sizing.inputs.yaml_text import parse_assignments
     from calibrated_sizing.outputs import check_folder
 
-    settings = load_config(config, dict(map(parse_assignment, assignments or [])))
+    settings = load_config(config, parse_assignments(assignments))
     out = out or Path("results", config.stem)
     check_folder(out, FILES, settings.input_files())
     with terminal.announcing_compilation():
@@ -42,6 +44,34 @@ def run(config: ConfigFile, out: Out = None, assignments: Set = None) -> None:
         terminal.show_comparison(comparison)
         comparison.save(out)
     terminal.say(f"Wrote {out}")
+
+
+@app.command()
+def audit(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A table of predictions and outcomes.")],
+    outcome: Annotated[str, typer.Option(metavar="COLUMN", help="1, 0, or 0.5 for a tie; A=B for whether two agree.")],
+    probability: Annotated[str | None, typer.Option(metavar="COLUMN", help="The model's probabilities.")] = None,
+    logit: Annotated[str | None, typer.Option(metavar="COLUMN", help="Its logits, instead.")] = None,
+    bins: Annotated[int, typer.Option(metavar="N", help="Bins for ECE, MCE and the diagram.")] = 10,
+    delay: Annotated[int, typer.Option(metavar="N", help="Rows (or times) until an outcome is known.")] = 1,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="How to read the file, such as decimal=','.")
+    ] = None,
+) -> None:
+    """Say whether a model's probabilities are fit to size on. Needs no prices."""
+    from calibrated_sizing import auditing
+    from calibrated_sizing.cli import terminal
+    from calibrated_sizing.inputs.yaml_text import parse_assignments
+
+    with terminal.announcing_compilation():
+        result = auditing.audit(
+            file, probability, outcome, bins, logit=logit, delay=delay, **parse_assignments(assignments)
+        )
+    if as_json:
+        typer.echo(json.dumps(result.to_dict(), indent=1))
+    else:
+        terminal.show_audit(result)
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ from rich.table import Table
 from calibrated_sizing.bars import show_time
 
 if TYPE_CHECKING:
+    from calibrated_sizing.auditing import Audit
     from calibrated_sizing.comparison import Comparison
 
 _out = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
@@ -33,6 +34,22 @@ _CAUSES = {
     "at_limit": ("At a\nlimit", ".0%"),
     "ece": ("ECE", ".4f"),
     "log_loss": ("Log loss", ".4f"),
+}
+_ERRORS = {
+    "ece": ("ECE", ".4f"),
+    "ece_noise_floor": ("Noise\nfloor", ".4f"),
+    "ece_equal_mass": ("ECE, equal\nmass", ".4f"),
+    "smooth_ece": ("Smooth\nECE", ".4f"),
+    "mce": ("MCE", ".4f"),
+    "accuracy": ("Accuracy", ".2%"),
+}
+_SCORES = {
+    "log_loss": ("Log\nloss", ".4f"),
+    "auc": ("AUC", ".4f"),
+    "brier": ("Brier", ".4f"),
+    "brier_miscalibration": ("= Miscal-\nibration", ".4f"),
+    "brier_resolution": ("- Reso-\nlution", ".4f"),
+    "brier_uncertainty": ("+ Uncer-\ntainty", ".4f"),
 }
 
 
@@ -86,3 +103,32 @@ def show_comparison(comparison: "Comparison") -> None:
     say(f"Traded from {show_time(summary['start'].iloc[0])} to {show_time(summary['end'].iloc[0])}.")
     show_table(summary, _RETURNS)
     show_table(summary, _CAUSES)
+
+
+def show_audit(audit: "Audit") -> None:
+    diagnosis, scores = audit.diagnosis, audit.scores
+    say(f"Verdict: {diagnosis.verdict}. {diagnosis.explanation}\n")
+    say(f"Read {audit.rows:,} rows ({scores['base_rate']:.2%} wins, {audit.ties:,} ties); skipped {audit.skipped:,}.")
+    say(f"p-values: {diagnosis.skill_p_value:.2g} for no skill, {diagnosis.calibration_p_value:.2g} for calibrated.")
+    say(
+        f"ECE {scores['ece']:.6f}, MCE {scores['mce']:.5f}. On this many rows a perfectly calibrated model would show "
+        f"an ECE of {scores['ece_noise_floor']:.4f}, and over {scores['ece_noise_95']:.4f} one time in twenty."
+    )
+    diagram = audit.reliability.assign(diagram=audit.reliability.apply(_reliability_line, axis=1))
+    diagram.index = pd.Index([f"{p:.1%}" for p in diagram["probability"]], name="stated")
+    heading = "o happened, --- its 95% band, | stated"
+    show_table(diagram, {"outcome": ("Happened", ".1%"), "rows": ("Rows", ",d"), "diagram": (heading, "s")})
+    table = pd.concat([pd.DataFrame([scores], ["raw, all rows"]), audit.calibrators]).rename_axis("calibrator")
+    if len(audit.calibrators):
+        say(f"Each calibrator, out of sample, on the last {audit.calibrators['rows'].iloc[0]:,} rows:")
+    else:
+        say("There are too few rows to try the calibrators out of sample.")
+    show_table(table, _ERRORS)
+    show_table(table, _SCORES)
+
+
+def _reliability_line(row: pd.Series) -> str:
+    low, high, stated, happened = (round(40 * row[key]) for key in ("low", "high", "probability", "outcome"))
+    cells = ["-" if low <= cell <= high else "." if cell % 10 == 0 else " " for cell in range(41)]
+    cells[stated], cells[happened] = "|", "o" if happened != stated else "+"
+    return "".join(cells)

@@ -12,7 +12,8 @@ SAMPLE_LINES = 200
 
 _NUMBER = re.compile(r"[^\w]*(?:[A-Z]{1,3}\W*)?\d[\d.,'\u2019\s]*(?:[eE][-+]?\d+)?[KMB]?\W*(?:[A-Z]{3})?")
 _DATE = re.compile(
-    r"\W*(?:(?i:mon|tue|wed|thu|fri|sat|sun)\w*,? )?(?:\d{1,4}[-/. ]+\w{1,9}[-/., ]+\d{1,4}|[^\W\d]{3,9}\.? \d\d?,? \d{4}|\d{8}).*"
+    r"\W*(?:(?i:mon|tue|wed|thu|fri|sat|sun)\w*,? )?"
+    r"(?:\d{1,4}[-/. ]+\w{1,9}[-/., ]+\d{1,4}|[^\W\d]{3,9}\.? \d\d?,? \d{4}|\d{8}).*"
 )
 CLOCK = re.compile(r"\s*\d\d?:\d\d.*")
 

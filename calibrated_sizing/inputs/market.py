@@ -141,7 +141,7 @@ def _attach(bars: Records, prices: Series, signals: Series, zone_name: str | Non
     rows = _rows_at(bar_times, times, by_date)
     started = times + by_date * (DAY - 1) >= bar_times[0]
     kept = started & (rows < len(bars)) & np.r_[rows[1:] != rows[:-1], True]
-    for name in signals.values.keys() & {"logit", "side", "outcome"}:
+    for name in signals.values.keys() & {"logit", "flat", "side", "outcome"}:
         bars[name][rows[kept]] = signals.values[name][kept]
     if "outcome" in signals.values:
         wall, instants = (signals.values[f"resolved_{name}"][kept] for name in ("wall", "instant"))

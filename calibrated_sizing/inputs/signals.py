@@ -14,7 +14,7 @@ from calibrated_sizing.inputs.series import Series, split_by_symbol
 from calibrated_sizing.inputs.sources import SignalSource
 from calibrated_sizing.inputs.table import Table
 from calibrated_sizing.inputs.times import Times, find_time_columns, read_times
-from calibrated_sizing.logits import as_logits, to_logit
+from calibrated_sizing.logits import as_scores, combine, to_logit
 
 _SIDES = {"long": 1, "buy": 1, "short": -1, "sell": -1, "flat": 0, "hold": 0}
 _SIDES |= {f"{sign}1{zeros}": int(f"{sign}1") for sign in ("", "+", "-") for zeros in ("", ".0", ",0", ".00", ",00")}
@@ -26,8 +26,8 @@ def load_signals(source: SignalSource) -> tuple[dict[str, Series], list[str]]:
     table = Table(source, "signals")
     time_columns = find_time_columns(table)
     logits, cautions = _read_logits(table, source)
-    values: dict[str, Any] = {"logit": logits}
-    given = ~np.isnan(logits)
+    values: dict[str, Any] = dict(zip(("logit", "flat"), as_scores(logits), strict=True))
+    given = ~np.isnan(values["logit"])
     if source.side:
         values["side"] = np.zeros(len(table))
         values["side"][given] = _read_sides(table.keep(given), source.side)
@@ -44,7 +44,7 @@ def load_signals(source: SignalSource) -> tuple[dict[str, Series], list[str]]:
 
 
 def _read_logits(table: Table, source: SignalSource) -> tuple[Floats, list[str]]:
-    logit, probability = source.logit, source.probability
+    logit, probability = source.logit or source.ensemble, source.probability
     if logit is None and probability is None:
         names = set(map(plain, table.names))
         if not names & {"logit", "probability"}:
@@ -62,7 +62,9 @@ def _read_logits(table: Table, source: SignalSource) -> tuple[Floats, list[str]]
         cautions.append(
             f"{table.name}: every logit lies between 0 and 1; if they are probabilities, use `probability:`."
         )
-    return as_logits(scores), cautions
+    if source.ensemble:
+        scores = combine(scores, list(logit.values()) if isinstance(logit, dict) else None)
+    return scores, cautions
 
 
 def _read_sides(table: Table, name: str) -> Floats:

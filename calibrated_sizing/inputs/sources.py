@@ -11,6 +11,7 @@ from pydantic import (
     BaseModel,
     Field,
     InstanceOf,
+    PositiveFloat,
     TypeAdapter,
     ValidationInfo,
     WrapValidator,
@@ -82,10 +83,12 @@ class PriceSource(Source):
 class SignalSource(Source):
     """With neither `logit` nor `probability`, the column of exactly that name is read."""
 
-    logit: str | Annotated[list[str], Field(min_length=2, max_length=2)] | None = None
-    """The column of logits, or the class logits [down, up]."""
+    logit: str | Annotated[list[str], Field(min_length=2, max_length=3)] | None = None
+    """The column of logits, or the class logits [down, up] or [down, flat, up]."""
     probability: str | None = None
     """The column of probabilities."""
+    ensemble: Annotated[list[str] | dict[str, PositiveFloat], Field(min_length=1)] | None = None
+    """Several models' columns of logits, to be averaged; or a mapping of each to its weight."""
     side: str | None = None
     """For trade signals: the column of sides (1, -1, long, short; 0 for none), or `long` or `short`."""
     outcome: str | None = None
@@ -93,10 +96,14 @@ class SignalSource(Source):
     resolved_at: str | None = None
     """The column of times at which each `outcome` became known."""
 
+    @property
+    def classes(self) -> int:
+        return len(self.logit) if isinstance(self.logit, list) else 2
+
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if self.logit is not None and self.probability is not None:
-            raise ValueError("both `logit` and `probability` are given; keep one")
+        if len(given := [name for name in ("logit", "probability", "ensemble") if getattr(self, name)]) > 1:
+            raise ValueError(f"both `{given[0]}` and `{given[1]}` are given; keep one")
         if (self.outcome is None) != (self.resolved_at is None):
             raise ValueError("`outcome` and `resolved_at` go together, or outcomes would leak; give both")
         return self

@@ -76,6 +76,17 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
         raise InputError(f"{source}: {str(error).splitlines()[0]}; save it as plain UTF-8 YAML") from None
 
 
+def parse_assignments(texts: list[str] | None) -> dict[str, Any]:
+    """Settings typed as KEY=VALUE. A value is YAML, unless it begins with a character that no YAML does."""
+    settings = {}
+    for text in texts or []:
+        key, equals, value = text.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set {text}: write KEY=VALUE, such as rules.kelly.fraction=0.5")
+        settings[key.strip()] = value if value.startswith(("%", ",", "@")) else parse_yaml(value, f"--set {key}")
+    return settings
+
+
 def read_yaml(path: Path) -> Any:
     try:
         with path.open("rb") as file:

@@ -23,7 +23,7 @@ from calibrated_sizing.bars import (
 from calibrated_sizing.calibration.base import NO_SKILL_TEMPERATURE
 from calibrated_sizing.compiled import Records
 from calibrated_sizing.errors import InputError, listed, suggest
-from calibrated_sizing.logits import as_logit, as_logits, as_numbers, as_shares, to_logit
+from calibrated_sizing.logits import as_numbers, as_score, as_scores, as_shares, to_logit
 from calibrated_sizing.pipeline.policy import Policy
 from calibrated_sizing.pipeline.state import load_state, save_state, saved_settings
 from calibrated_sizing.pipeline.stream import UNNAMED, Stream
@@ -75,12 +75,12 @@ class Pipeline:
         number, stamp = self._number(symbol), int(pd.Timestamp(time).as_unit("us").asm8.view(np.int64))
         if stamp <= self._stream.latest["time"][number]:
             return None
-        score = as_logit(logit)
+        score, flat = as_score(logit, self._stream.policy.classes)
         self._check_sides(side is not None, score == score)
         if side is not None and not abs(side) > 0:
             score, side = math.nan, None
         prices = (close if price is None else price for price in (open, high, low, close))
-        signal = score, np.sign(side or 0.0), self._cost, math.nan, math.nan, math.nan
+        signal = score, flat, np.sign(side or 0.0), self._cost, math.nan, math.nan, math.nan
         bar = *prices, *signal, stamp, number, AWAITED if await_outcome else FROM_PRICES
         row = self._advance(np.array([bar], BAR))[0]
         temperature = 1 / max(float(row["slope"]), 1 / NO_SKILL_TEMPERATURE)
@@ -136,8 +136,8 @@ class Pipeline:
             raise InputError(f"Pipeline: give a frame indexed by time, with `close`; found {listed(frame.columns)}")
         columns: dict[str, Any] = {name: as_numbers(frame.get(name, frame["close"]), name) for name in PRICES}
         columns["symbol"] = [*map(self._number, frame["symbol"])] if "symbol" in frame else self._number(None)
-        if "logit" in frame or "probability" in frame:
-            columns["logit"] = as_logits(frame["logit"]) if "logit" in frame else to_logit(frame["probability"])
+        if (logits := self._logits_in(frame)) is not None:
+            columns["logit"], columns["flat"] = as_scores(logits)
             self._check_sides("side" in frame, True)
             if "side" in frame:
                 columns["side"] = np.sign(np.nan_to_num(as_numbers(frame["side"], "side")))
@@ -147,6 +147,17 @@ class Pipeline:
                 as_shares(frame["outcome"], "outcome"), to_microseconds(frame["resolved_at"])
             )
         return make_bars(columns | {"time": to_microseconds(frame.index), "cost": self._cost})
+
+    def _logits_in(self, frame: pd.DataFrame) -> Any:
+        if self._stream.policy.classes == 2:
+            return (
+                to_logit(frame["probability"])
+                if "probability" in frame and "logit" not in frame
+                else frame.get("logit")
+            )
+        if not {"down", "flat", "up"} <= set(frame):
+            raise InputError(f"Pipeline: three classes need columns down, flat and up; found {listed(frame.columns)}")
+        return frame[["down", "flat", "up"]]
 
     def _check_sides(self, has_side: bool, has_logit: bool) -> None:
         if has_logit and has_side != (self._stream.policy.signal == "trade"):

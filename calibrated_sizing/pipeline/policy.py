@@ -3,7 +3,7 @@
 import math
 from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from calibrated_sizing.calibration import AnyCalibrator
 from calibrated_sizing.calibration.base import Calibrator
@@ -21,9 +21,15 @@ class Policy(Label, Limits):
     rule: AnyRule = Kelly()
     fill: Fill = "next_open"
     signal: Literal["direction", "trade"] = "direction"
+    classes: Literal[2, 3] = 2
     pooled: bool = False
     warm_up: int = Field(0, ge=0)
     """Outcomes to wait for, if more than the calibrator and the rule need."""
+
+    @model_validator(mode="after")
+    def _check_classes(self) -> Self:
+        check_classes(self.classes, self, self.signal == "trade")
+        return self
 
     @property
     def chosen_calibrator(self) -> Calibrator:
@@ -45,3 +51,10 @@ class Policy(Label, Limits):
 def default_calibrator(trade_signals: bool) -> Calibrator:
     """Temperature shrinks toward a half, which is an edge on any trade that wins less often than that."""
     return Platt() if trade_signals else Temperature()
+
+
+def check_classes(classes: int, label: Label, trade_signals: bool) -> None:
+    if classes == 3 and not label.flat:
+        raise ValueError("three class logits need the label's `flat`: the move below which a trade counts as flat")
+    if classes == 3 and (trade_signals or label.needs_side):
+        raise ValueError("three class logits are direction signals; give them no side, and equal barriers")

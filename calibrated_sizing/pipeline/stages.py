@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from calibrated_sizing.bars import rows_by_symbol
-from calibrated_sizing.calibration.base import Calibrator
 from calibrated_sizing.compiled import Ints, Records, compiled
 from calibrated_sizing.labels import Labeler, Ledger
 from calibrated_sizing.outcomes import Overlap
@@ -73,12 +72,12 @@ class Observer:
 
 
 class Forecaster:
-    def __init__(self, calibrator: Calibrator, groups: int) -> None:
-        self.learners = [calibrator.start() for _ in range(groups)]
+    def __init__(self, policy: Policy, symbols: int) -> None:
+        self.learners = [policy.chosen_calibrator.start(policy.classes) for _ in range(count_groups(policy, symbols))]
 
     def advance(self, observation: Observation) -> Records:
         forecasts = [
-            self.learners[group.number].advance(group.signals["logit"].copy(), group.outcomes, group.known)
+            self.learners[group.number].advance(group.signals, group.outcomes, group.known)
             for group in observation.groups
         ]
         return _join(observation.groups, forecasts)

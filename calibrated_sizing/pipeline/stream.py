@@ -8,7 +8,7 @@ from calibrated_sizing.bars import BAR, NOT_YET, check_prices
 from calibrated_sizing.compiled import Records
 from calibrated_sizing.history import History
 from calibrated_sizing.pipeline.policy import Policy
-from calibrated_sizing.pipeline.stages import Decider, Decisions, Forecaster, Observer, count_groups
+from calibrated_sizing.pipeline.stages import Decider, Decisions, Forecaster, Observer
 from calibrated_sizing.pipeline.trace import BLANK_TRACE, trace
 
 UNNAMED = "asset"
@@ -31,7 +31,7 @@ class Stream:
     def _start_stages(self) -> None:
         policy, symbols = self._policy, len(self._symbols)
         self.observer = Observer(policy, symbols)
-        self.forecaster = Forecaster(policy.chosen_calibrator, count_groups(policy, symbols))
+        self.forecaster = Forecaster(policy, symbols)
         self.decider = Decider(policy.standalone if self._standalone else policy, symbols)
 
     @property

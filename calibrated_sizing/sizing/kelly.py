@@ -44,7 +44,7 @@ def _kelly(bets: Records, forecasts: Records, sizes: Records, fraction: float) -
         if not square > 0:
             continue
         size.risk = math.sqrt(square)
-        size.edge = _edge(bet, p, forecasts[i].uncertainty, side)
+        size.edge = _edge(bet, p, forecasts[i].undiscounted, side)
         if size.edge > 0:
             worst = bet.best if bet.side == 0 and side < 0 else bet.worst
             weight = fraction * size.edge / square

@@ -12,7 +12,8 @@ TARGET = record(floats="average band risk weight kept exit_price", ints="active 
 """Per row. `weight` is wanted after the close. During the bar, barriers cut the position held to the
 share `kept` of it, at `exit_price`."""
 
-_POSITION = record(floats="size band risk", ints="active sized capped")
+_POSITION = record(floats="size band risk taken_over", ints="active sized capped ended")
+_EXITS_REMEMBERED = 250
 
 
 class Positions:
@@ -34,10 +35,13 @@ def _advance(
     for row in range(len(bars)):
         total, target = totals[bars[row].symbol], targets[row]
         held, exited, proceeds = total.size, 0.0, 0.0
+        arrives = new < len(trades) and trades[new].row == row
         while done < len(released) and trades[released[done]].released == row:
             trade, size = trades[released[done]], sizes[released[done]]
             done += 1
             _count(totals[trade.symbol], size, -1)
+            if abs(size.size) > 0:
+                _note_exit(totals[trade.symbol], arrives and not trade.barrier and sizes[new].size * size.size > 0)
             if trade.barrier and size.size * held > 0:
                 exited += size.size
                 proceeds += size.size * _exit_price(trade, size.size)
@@ -45,11 +49,12 @@ def _advance(
         if exited != 0:
             target.kept = max(1 - exited / held, 0.0) if total.sized else 0.0
             target.exit_price = proceeds / exited
-        if new < len(trades) and trades[new].row == row:
+        if arrives:
             _count(total, sizes[new], 1)
             new += 1
         active = max(total.active, 1)
         target.average, target.band, target.risk = (total.size / active, total.band / active, total.risk / active)
+        target.band *= 1 - total.taken_over / 2
         target.active, target.limit = total.active, WORST_MOVE if total.capped else NONE
 
 
@@ -70,6 +75,13 @@ def _count(total: Record, size: Record, sign: int) -> None:
         total.band = 0.0
     if total.active == 0:
         total.risk = 0.0
+
+
+@inlined
+def _note_exit(total: Record, taken_over: bool) -> None:
+    """A position that the next signal takes over is not sold, so the band need not charge for its exit."""
+    total.ended += 1
+    total.taken_over += (taken_over - total.taken_over) / min(total.ended + 10, _EXITS_REMEMBERED)
 
 
 @inlined

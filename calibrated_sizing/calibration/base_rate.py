@@ -1,0 +1,47 @@
+"""The control that ignores the model."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from calibrated_sizing.calibration.base import Calibrator, Learner, blank_forecasts
+from calibrated_sizing.compiled import Ints, Records
+from calibrated_sizing.history import History
+
+
+class BaseRate(Calibrator):
+    """The share of recent outcomes that were wins, by Laplace's rule. A model must beat this."""
+
+    type: Literal["base_rate"] = "base_rate"
+    window: int | None = Field(500, ge=5, le=10**9)
+    """Outcomes counted; null for all so far."""
+
+    def start(self, classes: int = 2) -> Learner:
+        return _Counter(self)
+
+    def _for_one_fit(self) -> "BaseRate":
+        return BaseRate(window=None, min_history=1)
+
+
+class _Counter:
+    def __init__(self, settings: BaseRate) -> None:
+        self._settings = settings
+        self.totals = History((settings.window or 0) + 1, (np.float64, 3))
+        self.totals.extend(np.array([[0.0, 0.0, 1.0]]))
+
+    def advance(self, signals: Records, outcomes: Records, known: Ints) -> Records:
+        count, wins, _ = self.totals.rows[-1]
+        counts, running = count + 1 + np.arange(len(outcomes)), np.r_[wins, outcomes["outcome"]].cumsum()[1:]
+        totals, start = self.totals.extend(np.column_stack([counts, running, outcomes["level_overlap"]]))
+        now = start - 1 + known
+        count, wins, overlap = totals[now].T
+        ready = count >= self._settings.min_history
+        if self._settings.window:
+            old_count, old_wins, _ = totals[np.maximum(now - self._settings.window, 0)].T
+            count, wins = count - old_count, wins - old_wins
+        p = np.where(ready, (wins + 1) / (count + 2), np.nan)
+        forecasts = blank_forecasts(len(signals))
+        forecasts["probability"], forecasts["intercept"] = p, np.log(p / (1 - p))
+        forecasts["uncertainty"] = forecasts["undiscounted"] = np.sqrt(overlap * p * (1 - p) / (count + 2))
+        return forecasts
