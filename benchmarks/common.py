@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 ROOT = Path(__file__).parents[1]
@@ -55,6 +56,10 @@ def market(bars, symbol="A", seed=1):
     if bars <= 50_000:
         return simulate(bars, [symbol], seed)[symbol]
     return simulate(bars, [symbol], seed, frequency="min", volatility=0.0005)[symbol]
+
+
+def universe(bars, symbols):
+    return pd.concat(simulate(bars, [f"S{n}" for n in range(symbols)]), names=["symbol"]).reset_index("symbol")
 
 
 def peak_megabytes(setup, work):

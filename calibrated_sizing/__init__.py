@@ -39,9 +39,17 @@ if TYPE_CHECKING:
     from calibrated_sizing.metrics.calibration import log_loss as log_loss
     from calibrated_sizing.metrics.calibration import mce as mce
     from calibrated_sizing.pipeline.live import Pipeline as Pipeline
+    from calibrated_sizing.sizing.fitted import Ecdf as Ecdf
+    from calibrated_sizing.sizing.fitted import Linear as Linear
+    from calibrated_sizing.sizing.fitted import OptimalLinear as OptimalLinear
+    from calibrated_sizing.sizing.fitted import OptimalSigmoid as OptimalSigmoid
+    from calibrated_sizing.sizing.formulas import Confidence as Confidence
+    from calibrated_sizing.sizing.formulas import DePrado as DePrado
     from calibrated_sizing.sizing.formulas import Fixed as Fixed
+    from calibrated_sizing.sizing.formulas import VolatilityTarget as VolatilityTarget
     from calibrated_sizing.sizing.kelly import Kelly as Kelly
     from calibrated_sizing.sizing.kelly import KellyBinary as KellyBinary
+    from calibrated_sizing.sizing.own import OwnRule as OwnRule
 
 _MODULES = {
     "auditing": "Audit audit",
@@ -62,8 +70,10 @@ _MODULES = {
     "logits": "combine to_logit",
     "metrics.calibration": "brier ece log_loss mce",
     "pipeline.live": "Pipeline",
-    "sizing.formulas": "Fixed",
+    "sizing.fitted": "Ecdf Linear OptimalLinear OptimalSigmoid",
+    "sizing.formulas": "Confidence DePrado Fixed VolatilityTarget",
     "sizing.kelly": "Kelly KellyBinary",
+    "sizing.own": "OwnRule",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 

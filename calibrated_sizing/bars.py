@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibrated_sizing.compiled import Floats, Ints, Records, compiled, record
+from calibrated_sizing.compiled import Floats, Ints, Records, compiled, inlined, record
 from calibrated_sizing.errors import InputError
 
 DAY = 86_400_000_000
@@ -70,6 +70,15 @@ def _first_unusable(bars: Records) -> int:
             if not 0 < price < np.inf:
                 return row
     return -1
+
+
+@inlined
+def end_of_step(bars: Records, start: int) -> int:
+    """The first row after `start` with a later time."""
+    end = start + 1
+    while end < len(bars) and bars[end].time == bars[start].time:
+        end += 1
+    return end
 
 
 def rows_by_symbol(symbols: Ints, count: int) -> list[Ints]:

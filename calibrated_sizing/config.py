@@ -89,7 +89,7 @@ class Config(Settings):
     def policies(self) -> dict[tuple[str, str], Policy]:
         """Each run by its calibrator's and its rule's name. All wait for the slowest to warm up."""
         calibrators = self.chosen_calibrators
-        waits = [one.min_history for one in calibrators.values()] + [one.min_history for one in self.rules.values()]
+        waits = [rule.outcomes_needed(one.min_history) for one in calibrators.values() for rule in self.rules.values()]
         shared: dict[str, Any] = dict(self.label) | dict(self.limits)
         shared |= {"fill": self.broker.fill, "classes": self.classes, "pooled": self.pooled, "warm_up": max(waits)}
         return {

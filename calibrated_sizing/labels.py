@@ -59,7 +59,7 @@ class Ledger(NamedTuple):
 
     bars: Records
     volatility: Floats
-    """Per row: one bar's standard deviation, and a year's."""
+    """Per row: one bar's standard deviation, a year's, and the bar's return in units of the one before it."""
     trades: Records
     """Those carried from earlier chunks, then one for each new signal."""
     carried: int
@@ -86,7 +86,7 @@ class Labeler:
     def advance(self, bars: Records) -> Ledger:
         carried, room = len(self.trades), len(self.trades) + len(bars)
         trades, outcomes = np.empty(room, TRADE), np.empty(room, OUTCOME)
-        volatility, lists = np.empty((len(bars), 2)), np.empty((4, room), np.int64)
+        volatility, lists = np.empty((len(bars), 3)), np.empty((4, room), np.int64)
         count, released, resolved, unresolved, retired = _advance(
             self.symbols, self.resolved_counts, self.trades, bars, volatility, trades, outcomes, lists, *self._terms
         )
@@ -147,7 +147,9 @@ def _advance(
 
         symbol = symbols[bar.symbol]
         replacing = bar.time == symbol.time
+        volatility[row, 2] = np.nan
         if not replacing:
+            volatility[row, 2] = (bar.close / symbol.close - 1) / _volatility(symbol)[0]
             _track(symbol, bar)
         volatility[row, 0], volatility[row, 1] = _volatility(symbol)
         last, t = -1, first[bar.symbol]

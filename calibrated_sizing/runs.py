@@ -15,7 +15,7 @@ from calibrated_sizing.metrics.calibration import brier, ece, log_loss, mce
 from calibrated_sizing.metrics.performance import bars_per_year, performance
 from calibrated_sizing.pipeline.policy import Policy
 from calibrated_sizing.pipeline.stages import Decider, Decisions, Forecaster, Observer
-from calibrated_sizing.sizing.limits import LIMITS, NONE, Limits
+from calibrated_sizing.sizing.limits import LIMITS, NONE
 
 _BELIEVABLE_SKILL = 0.15
 
@@ -80,19 +80,21 @@ class Study:
             self._forecasts[key] = forecaster.advance(self.observation)
         return self._forecasts[key]
 
-    def decide(self, policy: Policy) -> Decisions:
-        return Decider(policy, len(self.instruments)).advance(self.observation, self.forecast(policy))
+    def decide(self, policy: Policy, standalone: bool = False) -> Decisions:
+        return Decider(policy, len(self.instruments), standalone).advance(self.observation, self.forecast(policy))
 
     def run(self, policy: Policy) -> Run:
         from calibrated_sizing.bt import engine
 
         if strategy := self._config.strategy:
-            decisions = self.decide(policy.standalone)
-            sizing = {"reverse": self._config.reverse, **{name: getattr(policy, name) for name in Limits.model_fields}}
+            decisions = self.decide(policy, standalone=True)
+            sizing = {"reverse": self._config.reverse, "rule": policy.rule, **dict(self._config.limits)}
             execution = engine.execute_strategy(strategy, sizing, decisions, self.market, self.broker, self.instruments)
         else:
             decisions = self.decide(policy)
-            execution = engine.execute(decisions, self.market, self.broker, self.instruments)
+            execution = engine.execute(
+                decisions, self.market, self.broker, self.instruments, policy.max_drawdown or 0.0
+            )
         if execution.ruined:
             over = self.market.bars["time"] >= self.times[len(execution.equity) - 1]
             decisions.targets["weight"][over], decisions.targets["limit"][over] = 0.0, NONE

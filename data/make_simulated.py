@@ -31,3 +31,5 @@ def simulate(bars, symbols, seed=0, frequency="B", volatility=0.012):
 
 if __name__ == "__main__":
     simulate(6000, ["SIM"])["SIM"].to_csv(Path(__file__).with_name("simulated.csv"))
+    stocks = pd.concat(simulate(1500, ["ALFA", "BRAVO", "CHARLIE", "DELTA", "ECHO"]), names=["symbol"])
+    stocks.swaplevel().sort_index().to_csv(Path(__file__).with_name("simulated_stocks.csv"))

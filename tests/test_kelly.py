@@ -6,7 +6,7 @@ import calibrated_sizing as cs
 from calibrated_sizing.calibration.base import FORECAST
 from calibrated_sizing.pipeline.policy import Policy
 from calibrated_sizing.pipeline.stream import Stream
-from calibrated_sizing.sizing.base import SIZE
+from calibrated_sizing.sizing.base import SIZE, choose_sides
 from calibrated_sizing.sizing.payoffs import BET
 
 EVEN = {"win": 0.01, "loss": 0.01, "win_square": 2e-4, "loss_square": 2e-4, "best": 0.03, "worst": 0.03}
@@ -17,6 +17,7 @@ def sized(rule, probability, uncertainty=0.0, **bet):
     for name, value in (EVEN | bet).items():
         bets[name] = value
     forecasts["probability"], forecasts["undiscounted"] = probability, uncertainty
+    choose_sides(bets, forecasts, sizes)
     rule.size(bets, forecasts, sizes)
     return sizes[0]
 

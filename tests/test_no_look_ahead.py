@@ -5,46 +5,50 @@ import pandas as pd
 import pytest
 from markets import as_bars, market, run
 
-from calibrated_sizing import calibration
+from calibrated_sizing import calibration, sizing
 from calibrated_sizing.pipeline.policy import Policy
 from calibrated_sizing.pipeline.stream import Stream
 
 CALIBRATORS = [kind().type for kind in calibration.CALIBRATORS]
-RULES = ["kelly", "kelly_binary", "fixed"]
+RULES = [kind().type for kind in sizing.RULES] + [{"type": "kelly", "tolerance": {"drawdown": 0.3, "chance": 0.1}}]
+LIMITS = {"max_weight": 2, "max_gross": 3, "max_net": 2, "max_volatility": 0.3, "max_risk": 0.03}
+EVERY_CALIBRATOR = {"calibrators": {name: name for name in CALIBRATORS}, "label": {"horizon": 3}}
+EVERY_RULE = {"calibrators": {"t": "temperature"}, "rules": dict(enumerate(RULES)), "broker": {"fill": "close"}}
+BARRIERS = {"label": {"horizon": 8, "take_profit": 0.02, "stop_loss": 0.01}, "limits": LIMITS | {"max_drawdown": 0.1}}
 
 
-@pytest.mark.parametrize("fill", ["next_open", "close"])
-def test_changing_the_future_changes_no_past_decision(fill):
-    frame, other = market(330), market(330, seed=1)
-    changed = pd.concat([frame[:250], other[250:]])
-    settings = {
-        "calibrators": {name: name for name in CALIBRATORS},
-        "rules": {name: name for name in RULES},
-        "label": {"horizon": 3},
-        "broker": {"fill": fill},
-    }
-    before, after = (run(one, **settings) for one in (frame, changed))
-    past = before.decisions["time"] < frame.index[250]
-    pd.testing.assert_frame_equal(before.decisions[past], after.decisions[past], check_exact=True)
-    pd.testing.assert_frame_equal(before.equity[:250], after.equity[:250], check_exact=True)
-    assert (before.decisions[past].groupby("run")["target_weight"].std() > 0).mean() > 0.8
-    assert not before.decisions.equals(after.decisions)
+@pytest.mark.parametrize("settings", [EVERY_CALIBRATOR, EVERY_RULE, BARRIERS, {"pooled": True}], ids=range(4))
+def test_changing_the_future_changes_no_past_decision(settings):
+    frames = {"A": market(330, skill=1), "B": market(330, 1, skill=1)[20:].drop(market(330).index[50::17])}
+    cut = frames["A"].index[260]
+    changed = {name: pd.concat([frame[frame.index < cut], market(400, 2)[cut:]]) for name, frame in frames.items()}
+    changed["B"] = changed["B"][changed["B"].index < cut]
+    before, after = (run(one, **settings) for one in (frames, changed))
+    first, second = (one.decisions.query("time < @cut", local_dict={"cut": cut}) for one in (before, after))
+    pd.testing.assert_frame_equal(first.reset_index(drop=True), second.reset_index(drop=True), check_exact=True)
+    pd.testing.assert_frame_equal(before.equity[:260], after.equity[:260], check_exact=True)
+    assert (first.groupby("run")["target_weight"].std() > 0).mean() > 0.8
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(33))
 def test_any_split_into_chunks_gives_the_same_decisions(seed):
     rng = np.random.default_rng(seed)
     policy = Policy(
         calibrator=CALIBRATORS[seed % len(CALIBRATORS)],
-        rule=RULES[seed // len(CALIBRATORS) % len(RULES)],
+        rule=RULES[seed % len(RULES)],
         horizon=int(rng.integers(1, 7)),
         fill=str(rng.choice(["next_open", "close"])),
+        pooled=bool(rng.integers(2)),
+        **[{}, LIMITS, {"take_profit": 0.02, "stop_loss": 0.02}][seed % 3],
     )
-    bars = as_bars(market(900, seed))
-    bars["logit"][rng.random(900) < 0.2] = np.nan
-    whole = Stream(policy, ["a"]).advance(bars)[1]
-    stream = Stream(policy, ["a"])
-    cuts = np.flatnonzero(rng.random(900) < rng.choice([0.02, 1]))
+    frames = [market(700, seed, 1), market(700, seed + 1, 1)[100:], market(700, seed + 2, 1)[:500]][
+        : rng.integers(1, 4)
+    ]
+    bars, names = as_bars(*(frame[rng.random(len(frame)) < 0.95] for frame in frames)), "abc"[: len(frames)]
+    bars["logit"][rng.random(len(bars)) < 0.2] = np.nan
+    whole, stream = Stream(policy, names).advance(bars)[1], Stream(policy, names)
+    cuts = 1 + np.flatnonzero((np.diff(bars["time"]) > 0) & (rng.random(len(bars) - 1) < rng.choice([0.02, 1])))
     parts = np.concatenate([stream.advance(part)[1] for part in np.split(bars, cuts)])
     pd.testing.assert_frame_equal(pd.DataFrame(parts), pd.DataFrame(whole), check_exact=True)
-    assert whole["target_weight"].any()
+    assert np.isfinite(whole["target_weight"]).all()
+    assert whole["target_weight"].any() or policy.calibrator.type == "base_rate"

@@ -79,7 +79,7 @@ class Desk:
         bar, equity = self._bar[0], self._broker.getvalue()
         bar["symbol"], bar["close"], self._target[0]["weight"] = number, price, weight
         self.book[number]["units"] = held
-        plan_orders(self.book, self._bar, self._target, 0, 1, max(equity, 1e-300))
+        plan_orders(self.book, self._bar, self._target, 0, 1, max(equity, 1e-300), 1.0)
         return float(self.book[number]["order"])
 
     def afford(self, number: int, units: float, price: float, reserve: float) -> float:

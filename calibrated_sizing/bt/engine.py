@@ -1,7 +1,7 @@
 """Runs a market's decisions through a real Cerebro."""
 
 import inspect
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import backtrader as bt
@@ -21,12 +21,14 @@ from calibrated_sizing.engines.account import FILL, Broker, Execution
 from calibrated_sizing.errors import InputError, suggest
 from calibrated_sizing.inputs.market import Market
 from calibrated_sizing.pipeline.stages import Decisions
+from calibrated_sizing.sizing.limits import throttle
 from calibrated_sizing.sizing.orders import Instrument, make_book
 from calibrated_sizing.user_code import UserClass
 
 
 class _Replay(Rebalancer):
-    def __init__(self, decisions: Decisions, book: Records) -> None:
+    def __init__(self, decisions: Decisions, book: Records, max_drawdown: float) -> None:
+        self.throttle = partial(throttle, np.zeros(1), max_drawdown=max_drawdown)
         self.book, self.feeds, self._decisions = book, self.datas, decisions
         bars = decisions.observation.ledger.bars
         self._ends = iter(bars["time"].searchsorted(step_times(bars), side="right").tolist())
@@ -65,11 +67,13 @@ class _Equity(bt.Analyzer):
             self.strategy.env.runstop()
 
 
-def execute(decisions: Decisions, market: Market, terms: Broker, instruments: dict[str, Instrument]) -> Execution:
+def execute(
+    decisions: Decisions, market: Market, terms: Broker, instruments: dict[str, Instrument], max_drawdown: float
+) -> Execution:
     """Trade the decisions' targets. Limits that depend on equity are written back into them."""
     book = make_book([*instruments.values()])
     cerebro = _cerebro(market, terms, instruments, notifies=False)
-    cerebro.addstrategy(_Replay, decisions=decisions, book=book)
+    cerebro.addstrategy(_Replay, decisions=decisions, book=book, max_drawdown=max_drawdown)
     return _execution(cerebro.run()[0], book)
 
 

@@ -21,6 +21,8 @@ from calibrated_sizing.pipeline.stages import Decisions
 from calibrated_sizing.pipeline.state import load_state, save_state
 from calibrated_sizing.pipeline.stream import Stream
 from calibrated_sizing.pipeline.trace import BLANK_TRACE, trace
+from calibrated_sizing.sizing.correlation import Correlation
+from calibrated_sizing.sizing.portfolio import weight_beside
 
 SETTINGS = (*Policy.model_fields, "logit", "side", "state")
 
@@ -51,6 +53,8 @@ class Follower:
         self._lengths, self._rows = [0] * len(self.signals), [-1] * len(self.signals)
         self._current: list[tuple[Any, ...] | None] = [None] * len(self.signals)
         self._decisions, self._trace = plan, trace(plan) if plan else BLANK_TRACE
+        self._correlation: Correlation | None = None
+        self._correlated = 0
         self._log: list[Records] | None = None
 
         trades = self.policy.signal == "trade" and standalone and plan is None
@@ -139,6 +143,24 @@ class Follower:
             return self._trace[self._rows[number]] if self._rows[number] >= 0 else BLANK_TRACE[0]
         self._flush()
         return self.stream.latest[number]
+
+    def throttle(self, equity: float) -> float:
+        return self.stream.throttle(float(equity))
+
+    def weight_beside(self, number: int, held: list[float]) -> float:
+        """A feed's target weight, given the weights `held` in the others."""
+        self._flush()
+        correlation, latest = self.stream.decider.allocator.correlation, self.stream.latest
+        if self._ahead and self._decisions:
+            # The pipeline has run to the end of the data, so its own correlation knows the future.
+            ledger, rows = self._decisions.observation.ledger, slice(self._correlated, self._end)
+            correlation = self._correlation = self._correlation or Correlation(len(correlation.products))
+            if len(correlation.products) > 1:
+                correlation.advance(ledger.bars[rows], ledger.volatility[rows])
+            latest, self._correlated = self._trace.take(self._rows), self._end
+        weights = np.array(held)
+        weights[number] = 0.0
+        return weight_beside(latest, weights, number, self.policy, self.policy.rule.is_joint, correlation)
 
     def volatility(self, number: int) -> float:
         return float(self.latest(number)["volatility"])

@@ -10,6 +10,7 @@ from calibrated_sizing.bt import adapter, terms
 from calibrated_sizing.bt.desk import AT_MARKET, LOT_SETTINGS, Desk, read_book
 from calibrated_sizing.bt.follower import SETTINGS, Follower
 from calibrated_sizing.errors import InputError
+from calibrated_sizing.sizing.payoffs import loss_at_stop
 
 _ORDER_TERMS = [
     "data",
@@ -43,7 +44,6 @@ _BRACKET_TERMS = [
     "limitexec",
     "limitargs",
 ]
-_OVERSHOOT = 0.58  # standard deviations by which a random walk passes a barrier (Siegmund, 1979)
 
 
 class CalibratedSizer(bt.Sizer):
@@ -117,18 +117,19 @@ class CalibratedSizer(bt.Sizer):
 
     def target_weight(self, number: int, bracket: tuple[float, float] | None = None) -> float:
         """The weight wanted in one feed, given the bracket and what is held in the others."""
-        latest = self.follower.latest(number)
-        weight = float(latest["target_weight"])
-        if weight and bracket and not self.follower.learns_brackets and latest["position_risk"] > 0:
-            # The edge is the label's. A wider bracket adds risk to it: target times stop is its second moment.
-            target, stop = bracket
-            weight *= min(1.0, latest["position_risk"] ** 2 / (target * (stop + _OVERSHOOT * latest["volatility"])))
-        if weight and len(self.follower.signals) > 1:
-            others = self.desk.weights()
-            others[number] = 0.0
-            room = max(self.follower.policy.gross - sum(map(abs, others)), 0.0)
-            weight = math.copysign(min(abs(weight), room), weight)
-        return weight
+        follower, policy = self.follower, self.follower.policy
+        latest = follower.latest(number)
+        side, weight = math.copysign(1.0, latest["target_weight"]), abs(float(latest["target_weight"]))
+        if weight and (len(follower.signals) > 1 or policy.max_volatility or min(policy.gross, policy.net) < weight):
+            weight = abs(follower.weight_beside(number, self.desk.weights()))
+        if weight and bracket:
+            target, loss = bracket[0], loss_at_stop(bracket[1], float(latest["volatility"]))
+            if latest["position_risk"] > 0 and not follower.learns_brackets:
+                # The edge is the label's. A wider bracket adds risk to it: target times loss is its second moment.
+                unlimited = max(abs(latest["average"]) - latest["band"], weight)
+                weight = min(weight, unlimited * latest["position_risk"] ** 2 / (target * loss))
+            weight = min(weight, (policy.max_risk or math.inf) / loss)
+        return side * weight * (follower.throttle(self.broker.getvalue()) if policy.max_drawdown else 1.0)
 
 
 class _Events(bt.Analyzer):
@@ -137,6 +138,8 @@ class _Events(bt.Analyzer):
     def notify_cashvalue(self, cash: float, value: float) -> None:
         if sizer := sizer_of(self.strategy):
             sizer.follower.sync()
+            if sizer.follower.policy.max_drawdown:
+                sizer.follower.throttle(value)
 
     def next(self) -> None:
         if sizer := sizer_of(self.strategy):

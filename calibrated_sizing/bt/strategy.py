@@ -1,6 +1,7 @@
 """A strategy that holds the pipeline's target weights."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import backtrader as bt
@@ -18,10 +19,11 @@ from calibrated_sizing.sizing.orders import barrier_order, plan_orders
 
 
 class Rebalancer(bt.Strategy):
-    """Turns decisions into orders. A subclass provides `book` and `feeds`, and sends the orders."""
+    """Turns decisions into orders. A subclass provides the attributes below, and sends the orders."""
 
     book: Records
     feeds: list[Any]
+    throttle: Callable[[float], float]
 
     def prenext(self) -> None:
         self.next()
@@ -43,7 +45,7 @@ class Rebalancer(bt.Strategy):
         equity = self.broker.getvalue()
         if equity <= 0:
             return []
-        plan_orders(self.book, ledger.bars, targets, start, end, equity)
+        plan_orders(self.book, ledger.bars, targets, start, end, equity, self.throttle(equity))
         orders = self.book["order"]
         return [(number, orders.item(number)) for number in numbers if orders[number]]
 
@@ -73,6 +75,7 @@ class CalibratedStrategy(Rebalancer):
     def start(self) -> None:
         settings = adapter.given_params(self, [*SETTINGS]) | getattr(self, "_unknown", {})
         self.follower = Follower(self, settings)
+        self.throttle = self.follower.throttle
         self.feeds = [one.feed for one in self.follower.signals]
         self.book = read_book(self, self.feeds, adapter.given_params(self, LOT_SETTINGS))
         self.desk = Desk(self, self.feeds, self.book)

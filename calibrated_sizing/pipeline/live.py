@@ -66,11 +66,12 @@ class Pipeline:
         low: float | None = None,
         side: float | None = None,
         symbol: str | None = None,
+        equity: float | None = None,
         await_outcome: bool = False,
     ) -> Decision | None:
         """Take one bar at its close, and return its decision; None if it has been seen.
 
-        With `await_outcome`, the signal is scored by `resolve` instead of by the prices.
+        `equity` is needed by `max_drawdown`. With `await_outcome`, `resolve` scores the signal, not the prices.
         """
         number, stamp = self._number(symbol), int(pd.Timestamp(time).as_unit("us").asm8.view(np.int64))
         if stamp <= self._stream.latest["time"][number]:
@@ -82,12 +83,14 @@ class Pipeline:
         prices = (close if price is None else price for price in (open, high, low, close))
         signal = score, flat, np.sign(side or 0.0), self._cost, math.nan, math.nan, math.nan
         bar = *prices, *signal, stamp, number, AWAITED if await_outcome else FROM_PRICES
-        row = self._advance(np.array([bar], BAR))[0]
+        if equity is None and self._stream.policy.max_drawdown:
+            raise InputError("Pipeline: max_drawdown needs your equity; pass equity= with each bar")
+        row = self._advance(np.array([bar], BAR), equity)[0]
         temperature = 1 / max(float(row["slope"]), 1 / NO_SKILL_TEMPERATURE)
         figures = row["target_weight"].item(), row["probability"].item(), row["uncertainty"].item()
         return Decision(*figures, temperature, LIMITS[row["limit"]])
 
-    def update(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def update(self, frame: pd.DataFrame, equity: float | None = None) -> pd.DataFrame:
         """Take many bars: a history to warm up on, or several symbols' bars of one time.
 
         The frame is indexed by time, with `close` and any of `open`, `high`, `low`, `logit` or
@@ -98,7 +101,9 @@ class Pipeline:
         bars = bars[bars["time"] > self._stream.latest["time"][bars["symbol"]]]
         if len(twice := np.flatnonzero((np.diff(bars["time"]) == 0) & (np.diff(bars["symbol"]) == 0))):
             raise InputError(f"Pipeline: two rows for one symbol at {show_time(bars['time'][twice[0]])}; keep one")
-        return to_frame(self._advance(bars) if len(bars) else BLANK_TRACE[:0], self._stream.symbols, frame.index.tz)
+        return to_frame(
+            self._advance(bars, equity) if len(bars) else BLANK_TRACE[:0], self._stream.symbols, frame.index.tz
+        )
 
     def resolve(self, time: Any, outcome: float, symbol: str | None = None) -> None:
         """Give the outcome (1, 0, or 0.5 for a tie) of the signal awaited since `time`. The next bar learns it."""
@@ -128,8 +133,10 @@ class Pipeline:
         load_state(pipeline._stream, Path(path))
         return pipeline
 
-    def _advance(self, bars: Records) -> Records:
-        return self._stream.advance(bars)[1]
+    def _advance(self, bars: Records, equity: float | None) -> Records:
+        if equity is not None and not math.isfinite(equity):
+            raise InputError(f"Pipeline: equity is {equity}; give a finite amount")
+        return self._stream.advance(bars, 1.0 if equity is None else self._stream.throttle(float(equity)))[1]
 
     def _to_bars(self, frame: pd.DataFrame) -> Records:
         if not isinstance(frame.index, pd.DatetimeIndex) or frame.index.hasnans or "close" not in frame:

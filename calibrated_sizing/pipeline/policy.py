@@ -1,6 +1,5 @@
 """Everything that decides the weights of one run."""
 
-import math
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -37,12 +36,7 @@ class Policy(Label, Limits):
 
     @property
     def outcomes_needed(self) -> int:
-        return max(self.warm_up, self.chosen_calibrator.min_history, self.rule.min_history)
-
-    @property
-    def standalone(self) -> Self:
-        """For a strategy that picks its own positions: what it holds is allowed for when it asks."""
-        return self.changed(max_gross=math.inf)
+        return max(self.warm_up, self.rule.outcomes_needed(self.chosen_calibrator.min_history))
 
     def changed(self, **settings: Any) -> Self:
         return self.model_copy(update=settings)

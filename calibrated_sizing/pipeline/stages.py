@@ -14,9 +14,10 @@ from calibrated_sizing.compiled import Ints, Records, compiled
 from calibrated_sizing.labels import Labeler, Ledger
 from calibrated_sizing.outcomes import Overlap
 from calibrated_sizing.pipeline.policy import Policy
-from calibrated_sizing.sizing.base import SIZE
-from calibrated_sizing.sizing.limits import Allocator
+from calibrated_sizing.sizing.base import SIZE, FittedRule, FormulaRule, choose_sides
+from calibrated_sizing.sizing.limits import limit_risk
 from calibrated_sizing.sizing.payoffs import Payoffs
+from calibrated_sizing.sizing.portfolio import Allocator
 from calibrated_sizing.sizing.positions import Positions
 
 
@@ -86,22 +87,41 @@ class Forecaster:
 class Decider:
     """The rule, the shared position and the limits."""
 
-    def __init__(self, policy: Policy, symbols: int) -> None:
-        self._rule, self._outcomes_needed = policy.rule, policy.outcomes_needed
+    def __init__(self, policy: Policy, symbols: int, standalone: bool = False) -> None:
+        rule = self._rule = policy.rule
+        self._outcomes_needed, self._max_risk = policy.outcomes_needed, policy.max_risk
+        self.learners = (
+            [rule.start() for _ in range(count_groups(policy, symbols))] if isinstance(rule, FittedRule) else []
+        )
         self.open_sizes = np.empty(0, SIZE)
         self.positions = Positions(symbols)
-        self.allocator = Allocator(policy, symbols)
+        self.allocator = Allocator(policy, symbols, rule.is_joint, standalone)
 
     def advance(self, observation: Observation, forecasts: Records) -> Decisions:
-        ledger = observation.ledger
+        ledger, groups, bets = observation
         sizes = np.zeros(len(ledger.trades), SIZE)
-        sizes[: ledger.carried], new = self.open_sizes, sizes[ledger.carried :]
-        self._rule.size(observation.bets, forecasts, new)
-        _wait_for_history(observation.bets, new, self._outcomes_needed)
+        new = sizes[ledger.carried :]
+        sizes[: ledger.carried] = self.open_sizes
+        choose_sides(bets, forecasts, new)
+        if isinstance(self._rule, FormulaRule):
+            self._rule.size(bets, forecasts, new)
+        for group in groups if self.learners else ():
+            self._size_from_past(group, ledger.trades, bets, forecasts, sizes)
+        if self._max_risk:
+            limit_risk(bets, new, self._max_risk)
+        _wait_for_history(bets, new, self._outcomes_needed)
         self.open_sizes = sizes.take(ledger.unresolved)
         targets = self.positions.advance(ledger.bars, ledger.trades, sizes, ledger.carried, ledger.released)
-        self.allocator.advance(ledger.bars, ledger.retired, targets)
+        self.allocator.advance(ledger.bars, ledger.volatility, ledger.retired, targets)
         return Decisions(observation, forecasts, new, targets)
+
+    def _size_from_past(self, group: Group, trades: Records, bets: Records, forecasts: Records, sizes: Records) -> None:
+        new, own = sizes[len(sizes) - len(bets) :], group.members
+        # A trade signal's move is already on its side; a direction signal's is a long's.
+        sides = np.where(trades["side"][group.resolved] != 0, 1.0, sizes["side"][group.resolved])
+        past = np.column_stack([sizes["confidence"][group.resolved], sides * group.outcomes["move"]])
+        weights = self.learners[group.number].advance(bets[own], forecasts[own], new[own], past, group.known)
+        new["size"][own] = new["side"][own] * weights
 
 
 @compiled

@@ -10,6 +10,7 @@ from calibrated_sizing.history import History
 from calibrated_sizing.pipeline.policy import Policy
 from calibrated_sizing.pipeline.stages import Decider, Decisions, Forecaster, Observer
 from calibrated_sizing.pipeline.trace import BLANK_TRACE, trace
+from calibrated_sizing.sizing.limits import apply_throttle, throttle
 
 UNNAMED = "asset"
 
@@ -32,7 +33,7 @@ class Stream:
         policy, symbols = self._policy, len(self._symbols)
         self.observer = Observer(policy, symbols)
         self.forecaster = Forecaster(policy, symbols)
-        self.decider = Decider(policy.standalone if self._standalone else policy, symbols)
+        self.decider = Decider(policy, symbols, self._standalone)
 
     @property
     def policy(self) -> Policy:
@@ -42,13 +43,19 @@ class Stream:
     def symbols(self) -> tuple[str, ...]:
         return self._symbols
 
-    def advance(self, bars: Records) -> tuple[Decisions, Records]:
-        """The decisions on these bars, and their trace."""
+    def throttle(self, equity: float) -> float:
+        """Note the equity, and return the share of full size that `max_drawdown` allows."""
+        return throttle(self.equity_peak, equity, self._policy.max_drawdown or 0.0)
+
+    def advance(self, bars: Records, share: float = 1.0) -> tuple[Decisions, Records]:
+        """The decisions on these bars, at this share of full size, and their trace."""
         check_prices(bars, self._symbols)
         if self._has_brackets():
             bars["take_profit"], bars["stop_loss"] = self.brackets[bars["symbol"]].T
         observation = self.observer.advance(bars)
         decisions = self.decider.advance(observation, self.forecaster.advance(observation))
+        if share < 1:
+            apply_throttle(decisions.targets, 0, len(bars), share)
         return decisions, trace(decisions, self.latest)
 
     def keep_for_first_bracket(self, bars: Records) -> None:

@@ -13,7 +13,9 @@ from calibrated_sizing.pipeline.stages import Decisions
 from calibrated_sizing.sizing.limits import LIMITS
 
 _STEPS = "logit side probability uncertainty slope intercept volatility win loss edge risk size average band"
-TRACE = record(floats=f"{_STEPS} target_weight position_risk", ints="time symbol active_signals limit")
+TRACE = record(
+    floats=f"{_STEPS} target_weight position_risk yearly_volatility", ints="time symbol active_signals limit"
+)
 
 BLANK_TRACE = np.zeros(1, TRACE)
 BLANK_TRACE[_STEPS.split()] = np.nan
@@ -60,12 +62,13 @@ def _fill(
         row, bar, target = rows[i], bars[i], targets[i]
         row.time, row.symbol, row.logit, row.volatility = bar.time, bar.symbol, bar.logit, volatility[i, 0]
         row.average, row.band, row.position_risk = target.average, target.band, target.risk
+        row.yearly_volatility = volatility[i, 1]
         row.target_weight, row.active_signals, row.limit = target.weight, target.active, target.limit
     for i in range(len(signals)):
         row, bet, forecast, size = rows[signals[i].row], bets[i], forecasts[i], sizes[i]
         row.probability, row.uncertainty = forecast.probability, forecast.uncertainty
         row.slope, row.intercept = forecast.slope, forecast.intercept
-        row.side, row.win, row.loss = bet.side, bet.win, bet.loss
+        row.side, row.win, row.loss = size.side, bet.win, bet.loss
         row.edge, row.risk, row.size = size.edge, size.risk, size.size
 
 

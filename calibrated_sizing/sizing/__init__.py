@@ -6,8 +6,10 @@ from pydantic import BeforeValidator, SerializeAsAny
 
 from calibrated_sizing.settings import chooser
 from calibrated_sizing.sizing.base import Rule
-from calibrated_sizing.sizing.formulas import Fixed
+from calibrated_sizing.sizing.fitted import Ecdf, Linear, OptimalLinear, OptimalSigmoid
+from calibrated_sizing.sizing.formulas import Confidence, DePrado, Fixed, VolatilityTarget
 from calibrated_sizing.sizing.kelly import Kelly, KellyBinary
 from calibrated_sizing.sizing.own import OwnRule
 
-AnyRule = Annotated[SerializeAsAny[Rule], BeforeValidator(chooser(Kelly, KellyBinary, Fixed, own=OwnRule))]
+RULES = Kelly, KellyBinary, Fixed, Confidence, Linear, Ecdf, DePrado, OptimalLinear, OptimalSigmoid, VolatilityTarget
+AnyRule = Annotated[SerializeAsAny[Rule], BeforeValidator(chooser(*RULES, own=OwnRule))]

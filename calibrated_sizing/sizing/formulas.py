@@ -1,26 +1,63 @@
-"""Rules that are a fixed formula of the probability."""
+"""Rules that are a fixed formula of the confidence. None bets on a side that is not more likely to win."""
 
+from abc import abstractmethod
 from typing import Literal
 
+import numpy as np
 from pydantic import Field
 
-from calibrated_sizing.compiled import Records, compiled
-from calibrated_sizing.sizing.base import Rule, favoured
+from calibrated_sizing.compiled import Floats, Records
+from calibrated_sizing.sizing.base import FormulaRule
 
 
-class Fixed(Rule):
+class _Scaled(FormulaRule):
+    weight: float = Field(1.0, gt=0)
+    """The weight of a full-size bet."""
+
+    @abstractmethod
+    def share(self, confidence: Floats) -> Floats | float: ...
+
+    def size(self, bets: Records, forecasts: Records, sizes: Records) -> None:
+        confidence = sizes["confidence"]
+        sizes["size"] = np.where(confidence > 0.5, sizes["side"] * self.weight * self.share(confidence), 0.0)
+
+
+class Fixed(_Scaled):
     """A constant weight on the favoured side."""
 
     type: Literal["fixed"] = "fixed"
-    weight: float = Field(1.0, gt=0)
+
+    def share(self, confidence: Floats) -> float:
+        return 1.0
+
+
+class Confidence(_Scaled):
+    """The probability itself."""
+
+    type: Literal["confidence"] = "confidence"
+
+    def share(self, confidence: Floats) -> Floats:
+        return confidence
+
+
+class DePrado(_Scaled):
+    """2 Phi(z) - 1, where z = (p - 1/2) / sqrt(p (1 - p)) (Lopez de Prado, 2018)."""
+
+    type: Literal["de_prado"] = "de_prado"
+
+    def share(self, confidence: Floats) -> Floats:
+        from scipy.special import erf  # a fifth of a second to import, and little else needs it
+
+        return np.asarray(erf((confidence - 0.5) / np.sqrt(2 * confidence * (1 - confidence))))
+
+
+class VolatilityTarget(FormulaRule):
+    """The same risk on every bet, whatever the confidence: a control."""
+
+    type: Literal["volatility_target"] = "volatility_target"
+    target: float = Field(0.1, gt=0, le=5)
+    """Yearly standard deviation of each symbol's position, as a share of equity."""
 
     def size(self, bets: Records, forecasts: Records, sizes: Records) -> None:
-        _fixed(bets, forecasts, sizes, self.weight)
-
-
-@compiled
-def _fixed(bets: Records, forecasts: Records, sizes: Records, weight: float) -> None:
-    for i in range(len(bets)):
-        side, p = favoured(bets[i], forecasts[i].probability)
-        if p > 0.5:
-            sizes[i].size = side * weight
+        bettable = (sizes["confidence"] > 0.5) & (bets["volatility"] > 0)
+        sizes["size"] = np.where(bettable, sizes["side"] * self.target / bets["volatility"], 0.0)

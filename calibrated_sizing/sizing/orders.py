@@ -8,7 +8,7 @@ from pydantic import Field
 
 from calibrated_sizing.compiled import Record, Records, compiled, inlined, record
 from calibrated_sizing.settings import Settings
-from calibrated_sizing.sizing.limits import MARGIN, restrict
+from calibrated_sizing.sizing.limits import MARGIN, apply_throttle, restrict
 
 
 class Instrument(Settings):
@@ -46,8 +46,11 @@ def whole_lots(units: float, lot_size: float) -> float:
 
 
 @compiled
-def plan_orders(book: Records, bars: Records, targets: Records, start: int, end: int, equity: float) -> None:
-    """Set `order` for the symbols in rows `start` to `end`, which share one time."""
+def plan_orders(
+    book: Records, bars: Records, targets: Records, start: int, end: int, equity: float, share: float
+) -> None:
+    """Set `order` for the symbols in rows `start` to `end`, which have one time, at this `share` of full size."""
+    apply_throttle(targets, start, end, share)
     free, needed = equity, 0.0
     for number in range(len(book)):
         free -= abs(book[number].units) * book[number].margin

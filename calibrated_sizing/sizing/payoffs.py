@@ -7,11 +7,13 @@ import numpy as np
 from calibrated_sizing.compiled import Floats, Ints, Record, Records, compiled, inlined, record
 
 BET = record(
-    floats="side cost volatility win loss win_square loss_square win_variance loss_variance best worst", ints="history"
+    floats="side cost volatility at_risk win loss win_square loss_square win_variance loss_variance best worst",
+    ints="history",
 )
 """Payoffs are returns on the signal's `side`, or on a long if that is 0; NaN until they can be measured.
 `win` and `loss` are positive means, the squares are second moments, and the variances are those of the
-two means. `best` and `worst` are the extremes. `volatility` is a year's. `history` counts outcomes."""
+two means. `best` and `worst` are the extremes. `volatility` is a year's. `history` counts outcomes.
+`at_risk` is the loss at the stop, or without one at two standard deviations."""
 
 _STATE = record(
     floats="best worst overlap", ints="history measured", count=(float, 3), total=(float, 3), square=(float, 3)
@@ -20,6 +22,12 @@ _LOSS, _TIE, _WIN = range(3)
 _MEMORY = 2500
 _LEAST_MEASURED = 10
 _PRIOR_COUNT = 1.0
+
+
+@inlined
+def loss_at_stop(stop: float, volatility: float) -> float:
+    """A random walk passes a barrier by 0.58 of a step's standard deviation, on average (Siegmund, 1979)."""
+    return stop + 0.58 * volatility
 
 
 class Payoffs:
@@ -44,6 +52,9 @@ def _advance(
         if i < len(signals):
             bet, signal = bets[i], signals[i]
             bet.side, bet.cost, bet.volatility = signal.side, bars[signal.row].cost, volatility[signal.row, 1]
+            bet.at_risk = loss_at_stop(signal.stop_loss, volatility[signal.row, 0])
+            if math.isinf(signal.stop_loss):
+                bet.at_risk = 2 * volatility[signal.row, 0] * math.sqrt(signal.horizon)
             usable = 1.0 if s.measured >= _LEAST_MEASURED else np.nan
             _describe(s, bet, signal.gain_unit * usable, signal.loss_unit * usable)
 

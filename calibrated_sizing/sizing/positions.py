@@ -6,13 +6,13 @@ import numpy as np
 
 from calibrated_sizing.compiled import Ints, Record, Records, compiled, inlined, record
 from calibrated_sizing.outcomes import BOTH_BARRIERS
-from calibrated_sizing.sizing.limits import NONE, WORST_MOVE
+from calibrated_sizing.sizing.limits import NONE
 
 TARGET = record(floats="average band risk weight kept exit_price", ints="active limit")
 """Per row. `weight` is wanted after the close. During the bar, barriers cut the position held to the
 share `kept` of it, at `exit_price`."""
 
-_POSITION = record(floats="size band risk taken_over", ints="active sized capped ended")
+_POSITION = record(floats="size band risk taken_over", ints="active sized limited limit ended")
 _EXITS_REMEMBERED = 250
 
 
@@ -55,7 +55,7 @@ def _advance(
         active = max(total.active, 1)
         target.average, target.band, target.risk = (total.size / active, total.band / active, total.risk / active)
         target.band *= 1 - total.taken_over / 2
-        target.active, target.limit = total.active, WORST_MOVE if total.capped else NONE
+        target.active, target.limit = total.active, total.limit if total.limited else NONE
 
 
 @inlined
@@ -64,7 +64,8 @@ def _count(total: Record, size: Record, sign: int) -> None:
         return
     total.active += sign
     total.sized += sign * (size.size != 0)
-    total.capped += sign * size.capped
+    if size.limit != NONE:
+        total.limited, total.limit = total.limited + sign, size.limit if sign > 0 else total.limit
     total.size += sign * size.size
     total.band += sign * size.band
     total.risk += sign * size.risk

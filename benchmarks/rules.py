@@ -1,0 +1,62 @@
+"""Each rule's cost, and the joint solve against cvxpy re-solving one parametrised problem."""
+
+from functools import partial
+
+import cvxpy as cp
+import numpy as np
+from common import market, once, peak_megabytes, seconds, show
+
+import calibrated_sizing as cs
+from calibrated_sizing.sizing import RULES
+from calibrated_sizing.sizing.joint import POSITION, solve
+
+SYMBOLS, PROBLEMS, GROSS, NET = 50, 40, 3.0, 1.0
+
+
+def problem(rng):
+    correlation = np.corrcoef(rng.normal(size=(SYMBOLS, 250)) + rng.normal(size=250))
+    positions = np.zeros(SYMBOLS, POSITION)
+    positions["side"], positions["risk"] = rng.choice([1, 1, -1], SYMBOLS), 0.015 * rng.lognormal(0, 0.4, SYMBOLS)
+    positions["wanted"], positions["band"] = np.abs(rng.normal(0, 0.015, SYMBOLS)), 1e-4 / positions["risk"]
+    positions["held"], positions["most"] = positions["risk"] * rng.uniform(0, 0.1, SYMBOLS), positions["risk"] * 0.5
+    return correlation, positions
+
+
+def joint_solve():
+    rng = np.random.default_rng(0)
+    problems = [problem(rng) for _ in range(PROBLEMS)]
+    size, added = cp.Variable(SYMBOLS, nonneg=True), cp.Variable(SYMBOLS, nonneg=True)
+    root, (edge, side, held) = cp.Parameter((SYMBOLS, SYMBOLS)), (cp.Parameter(SYMBOLS) for _ in range(3))
+    limits = [size <= 0.5, added >= size - held, cp.sum(size) <= GROSS, cp.abs(side @ size) <= NET]
+    peer = cp.Problem(cp.Minimize(cp.sum_squares(root @ size) / 2 - edge @ size + cp.sum(added)), limits)
+
+    def with_cvxpy(solver):
+        for correlation, p in problems:
+            root.value = 100 * np.linalg.cholesky(correlation).T * p["side"] * p["risk"]
+            edge.value, side.value, held.value = 1e4 * p["wanted"] * p["risk"], p["side"], p["held"] / p["risk"]
+            peer.solve(solver)
+
+    ours = seconds(lambda: [solve(*one, GROSS, -NET, NET) for one in problems])
+    theirs = min(seconds(partial(with_cvxpy, solver)) for solver in ("OSQP", "CLARABEL"))
+    assert np.abs(size.value - problems[-1][1]["x"] / problems[-1][1]["risk"]).max() < 1e-3
+    show(f"joint solve, {SYMBOLS} symbols", ours / PROBLEMS, theirs / PROBLEMS, "cvxpy")
+
+
+def main():
+    for bars in 5000, 200_000:
+        frame = market(bars)
+        for rule in [kind() for kind in RULES] + [cs.Kelly(tolerance={"drawdown": 0.3, "chance": 0.1})]:
+            name = "kelly with a tolerance" if getattr(rule, "tolerance", None) else rule.type
+            show(
+                f"whole pipeline under {name}, a bar of {bars:,}",
+                seconds(lambda r=rule, f=frame: cs.Pipeline(rule=r).update(f)) / bars,
+            )
+    joint_solve()
+    setup = "frame = universe(2520, 500)"
+    work = "cs.Pipeline(frame['symbol'].unique(), max_weight=0.05, max_gross=2).update(frame)"
+    took = once(lambda: print(f"joint weights, 500 symbols over ten years: {peak_megabytes(setup, work)[1]} MB"))
+    show("  as a whole process", took)
+
+
+if __name__ == "__main__":
+    main()
