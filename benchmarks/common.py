@@ -1,5 +1,6 @@
 """Timing, inputs and the hand-assembled stack that the benchmarks compare against."""
 
+import json
 import subprocess
 import sys
 import time
@@ -60,6 +61,16 @@ def market(bars, symbol="A", seed=1):
 
 def universe(bars, symbols):
     return pd.concat(simulate(bars, [f"S{n}" for n in range(symbols)]), names=["symbol"]).reset_index("symbol")
+
+
+def write_config(folder, frame, **settings):
+    frame.to_csv(Path(folder, "market.csv"))
+    Path(folder, "config.yaml").write_text(json.dumps({"prices": "market.csv", "signals": "market.csv"} | settings))
+    return Path(folder, "config.yaml")
+
+
+def command(*arguments):
+    subprocess.run([sys.executable, "-m", "calibrated_sizing", *map(str, arguments)], check=True, capture_output=True)
 
 
 def peak_megabytes(setup, work):

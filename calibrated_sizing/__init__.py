@@ -50,6 +50,8 @@ if TYPE_CHECKING:
     from calibrated_sizing.sizing.kelly import Kelly as Kelly
     from calibrated_sizing.sizing.kelly import KellyBinary as KellyBinary
     from calibrated_sizing.sizing.own import OwnRule as OwnRule
+    from calibrated_sizing.sweeps.findings import Sweep as Sweep
+    from calibrated_sizing.sweeps.runner import sweep as sweep
 
 _MODULES = {
     "auditing": "Audit audit",
@@ -74,6 +76,8 @@ _MODULES = {
     "sizing.formulas": "Confidence DePrado Fixed VolatilityTarget",
     "sizing.kelly": "Kelly KellyBinary",
     "sizing.own": "OwnRule",
+    "sweeps.findings": "Sweep",
+    "sweeps.runner": "sweep",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 

@@ -3,15 +3,19 @@
 import os
 import warnings
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from calibrated_sizing import tables
 from calibrated_sizing.config import ConfigLike, load_config
-from calibrated_sizing.errors import SizingWarning
-from calibrated_sizing.outputs import csv_writer, write_folder, yaml_writer
+from calibrated_sizing.errors import InputError, SizingWarning, suggest
+from calibrated_sizing.outputs import csv_writer, text_writer, write_folder, yaml_writer
+from calibrated_sizing.report.figures import NAMES, Figures
+from calibrated_sizing.report.page import Table, render, render_page
 from calibrated_sizing.results import Results
 
-FILES = ("summary.csv", "equity.csv", "decisions.csv", "orders.csv", "config.yaml")
+FILES = ("summary.csv", "equity.csv", "decisions.csv", "orders.csv", "config.yaml", "report.html")
 
 
 def run(config: ConfigLike, changes: Mapping[str, Any] | None = None) -> "Comparison":
@@ -34,12 +38,51 @@ class Comparison(Results):
             csv_writer(lambda: [self.summary.reset_index()]),
             csv_writer(lambda: [self.equity.reset_index()]),
             csv_writer(self.decisions_by_run),
-            csv_writer(lambda: [self.orders]),
+            csv_writer(self.orders_by_run),
             yaml_writer(self.config.resolved()),
+            text_writer(self.report),
         )
         write_folder(Path(folder), dict(zip(FILES, writers, strict=True)), self.config.input_files())
 
-    def __repr__(self) -> str:
-        return "\n".join(
-            [*self.notes, self.summary[["log_growth", "pnl", "sharpe", "max_drawdown", "ece"]].to_string()]
+    def report(self) -> str:
+        """The page that `save` writes as report.html."""
+        figures = self._figures
+        drawn = [getattr(figures, name)() for name in NAMES]
+        content = self.verdict, self.notes, self._tables(), drawn, self.config, self.digests
+        return render_page("Did calibration pay?", *content, styles=figures.styles, shown=figures.shown)
+
+    def figure(self, name: str = "equity") -> Any:
+        """One of the report's figures, as a Plotly figure. See docs/report.md for their names."""
+        from plotly.graph_objects import Figure
+
+        if name not in NAMES:
+            raise InputError(f"there is no figure {name!r}; {suggest(name, NAMES)}")
+        figure = getattr(self._figures, name)()
+        return Figure(figure.data, figure.layout | {"template": "none"})
+
+    @cached_property
+    def _figures(self) -> Figures:
+        return Figures(self)
+
+    def _tables(self) -> list[Table]:
+        summary, paired = self.summary, self.summary.loc[list(self.baselines)]
+        runs = (
+            f"Buy and hold grew {summary['buy_and_hold_growth'].iloc[0]:+.1%} a year. Deflated Sharpe is the "
+            "chance that a run's Sharpe ratio is more than the luck of trying this many. Among best means that its "
+            "growth cannot be told from the best run's. Click a heading to sort."
         )
+        against = (
+            "Each run less the raw run under the same rule, with 95% intervals: one that spans zero could be luck. "
+            "The last two columns split the gain in growth, by scaling the raw run to the same exposure."
+        )
+        return [
+            Table("Runs", runs, summary, tables.RETURNS + tables.CAUSES),
+            Table("Against the raw model", against, paired, tables.AGAINST_RAW + tables.SPLIT),
+        ]
+
+    def _repr_html_(self) -> str:
+        return render("notebook.html", verdict=self.verdict, table=self._tables()[0])
+
+    def __repr__(self) -> str:
+        table = self.summary[["log_growth", "pnl", "sharpe", "max_drawdown", "ece"]].to_string()
+        return "\n".join([*self.notes, table, self.verdict])

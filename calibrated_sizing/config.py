@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from hashlib import sha256
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias
 
+import pandas as pd
 from pydantic import Field, StringConstraints, model_validator
 
 from calibrated_sizing.calibration import AnyCalibrator
@@ -13,6 +15,7 @@ from calibrated_sizing.calibration.base import Calibrator
 from calibrated_sizing.calibration.logistic import Uncalibrated
 from calibrated_sizing.engines.account import Broker
 from calibrated_sizing.errors import InputError, suggest
+from calibrated_sizing.files import digest
 from calibrated_sizing.inputs.sources import Prices, Signals, Source, by_symbol
 from calibrated_sizing.inputs.yaml_text import read_yaml
 from calibrated_sizing.labels import Label
@@ -46,13 +49,30 @@ class Config(Settings):
     """Your own backtrader strategy, to be sized by each run. Further keys are its params."""
     reverse: bool = False
     """With `strategy`: an order against a position goes on to the other side."""
-    engine: Literal["backtrader"] = "backtrader"
+    engine: Literal["backtrader", "fast"] = "backtrader"
+    """The two agree to the cent."""
+    warm_up: int = Field(0, ge=0)
+    """Outcomes to wait for before trading, if more than the calibrators and rules need."""
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
+    """For the sweep command: dotted keys, each with the values to try."""
 
     _file: Path | None = None
 
+    def _sources(self) -> list[Source]:
+        return [*by_symbol(self.prices).values(), *by_symbol(self.signals).values()]
+
     def input_files(self) -> list[Path]:
-        sources: list[Source] = [*by_symbol(self.prices).values(), *by_symbol(self.signals).values()]
-        return list(dict.fromkeys(path for path in (self._file, *(source.path for source in sources)) if path))
+        return list(dict.fromkeys(path for path in (self._file, *(one.path for one in self._sources())) if path))
+
+    def digests(self) -> dict[str, str]:
+        """The SHA-256 of each table and of each file of the user's code."""
+        digests = {str(path): digest(path) for path in {one.path: None for one in self._sources()} if path}
+        for number, frame in enumerate(one.frame for one in self._sources() if one.frame is not None):
+            digests[f"DataFrame {number + 1}"] = sha256(pd.util.hash_pandas_object(frame).to_numpy()).hexdigest()
+        for part in *self.chosen_calibrators.values(), *self.rules.values(), self.strategy:
+            if isinstance(part, UserClass) and part.code is not None:
+                digests[part.type] = sha256(part.code).hexdigest()
+        return digests
 
     @property
     def trade_signals(self) -> bool:
@@ -91,7 +111,12 @@ class Config(Settings):
         calibrators = self.chosen_calibrators
         waits = [rule.outcomes_needed(one.min_history) for one in calibrators.values() for rule in self.rules.values()]
         shared: dict[str, Any] = dict(self.label) | dict(self.limits)
-        shared |= {"fill": self.broker.fill, "classes": self.classes, "pooled": self.pooled, "warm_up": max(waits)}
+        shared |= {
+            "fill": self.broker.fill,
+            "classes": self.classes,
+            "pooled": self.pooled,
+            "warm_up": max(self.warm_up, *waits),
+        }
         return {
             (calibrator_name, rule_name): Policy.model_construct(calibrator=calibrator, rule=rule, **shared)
             for calibrator_name, calibrator in calibrators.items()
@@ -99,23 +124,43 @@ class Config(Settings):
         }
 
 
+class Draft(NamedTuple):
+    """A config as written, before validation, so that settings can be changed by their dotted keys."""
+
+    content: Any
+    file: Path | None
+
+    @classmethod
+    def read(cls, given: ConfigLike) -> "Draft":
+        return cls(given, None) if isinstance(given, Mapping) else cls(read_yaml(Path(given)), Path(given))
+
+    def changed(self, changes: Mapping[str, Any]) -> "Draft":
+        content = self.content
+        for key, value in changes.items():
+            section = key.split(".")[0]
+            if section in ("calibrators", "rules") and isinstance(content, Mapping) and not content.get(section):
+                usual = self._replace(content=content).validate()
+                entries = usual.chosen_calibrators if section == "calibrators" else usual.rules
+                content = {**content, section: {name: one.type for name, one in entries.items()}}
+            content = _with_setting(content, key, value, "path" if section in ("prices", "signals") else "type")
+        return self._replace(content=content)
+
+    def validate(self) -> Config:
+        config = Config.parse(self.content, str(self.file or "config"), self.file.parent if self.file else Path())
+        config._file = self.file
+        return config
+
+
 def load_config(given: ConfigLike, changes: Mapping[str, Any] | None = None) -> Config:
-    """Validate a file or a mapping, after setting each dotted key in `changes`."""
-    if isinstance(given, Mapping):
-        content, source, folder = given, "config", Path()
-    else:
-        content, source, folder = read_yaml(Path(given)), str(given), Path(given).parent
-    for key, value in (changes or {}).items():
-        content = with_setting(content, key, value)
-    config = Config.parse(content, source, folder)
-    config._file = None if isinstance(given, Mapping) else Path(given)
-    return config
+    return Draft.read(given).changed(changes or {}).validate()
 
 
-def with_setting(content: Any, key: str, value: Any) -> dict[str, Any]:
-    """A copy of `content` in which the dotted `key` is `value`."""
+def _with_setting(content: Any, key: str, value: Any, shorthand: str) -> dict[str, Any]:
+    """A copy in which the dotted `key` is `value`. A plain value on the way stands for its `shorthand` key."""
+    if isinstance(content, Settings):
+        content = {name: one for name, one in content if name in {*content.model_fields_set, "type"}}
     if not isinstance(content, Mapping):
-        raise InputError(f"cannot set {key!r} inside {content!r}; write that setting as a mapping")
+        content = {} if content is None else {shorthand: content}
     name = next((name for name in content if f"{key}.".startswith(f"{name}.")), key.split(".")[0])
-    rest = key.removeprefix(name).removeprefix(".")
-    return {**content, name: with_setting(content.get(name) or {}, rest, value) if rest else value}
+    rest = key.removeprefix(str(name)).removeprefix(".")
+    return {**content, name: _with_setting(content.get(name), rest, value, shorthand) if rest else value}

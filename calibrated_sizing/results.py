@@ -1,51 +1,113 @@
 """Every run of a config, side by side."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from calibrated_sizing.bars import show_time, to_index
 from calibrated_sizing.calibration.logistic import Uncalibrated
+from calibrated_sizing.compiled import Records
 from calibrated_sizing.config import Config
-from calibrated_sizing.engines.account import REASONS
+from calibrated_sizing.engines.account import REASONS, slippage_by_fill
+from calibrated_sizing.evidence import Evidence, weigh
 from calibrated_sizing.inputs.market import load_market
+from calibrated_sizing.metrics.performance import performance, to_returns
 from calibrated_sizing.pipeline.trace import to_frame, trace
-from calibrated_sizing.runs import Run, Study
+from calibrated_sizing.runs import Study
+from calibrated_sizing.verdict import verdict
+from calibrated_sizing.workers import Progress, execute_all
 
-Progress: TypeAlias = Callable[[Iterable[Any], int], Iterable[Any]]
-"""Wraps an iterable of the given length, to show how far it has got."""
+_FRACTIONS = (0.05, 0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
+_REPLAYED_ROWS = 20_000_000
 
 
 class Results:
     def __init__(self, config: Config, progress: Progress = lambda items, total: items) -> None:
-        self.config = config
-        self.policies = {"/".join(names): policy for names, policy in config.policies().items()}
-        first = next(iter(self.policies.values()))
-        self.study = Study(load_market(config.prices, config.signals), config, first)
-        runs = progress(map(self.study.run, self.policies.values()), len(self.policies))
-        self.runs: dict[str, Run] = dict(zip(self.policies, runs, strict=True))
+        self.config, by_names = config, config.policies()
+        self.policies = {"/".join(names): policy for names, policy in by_names.items()}
+        market = load_market(config.prices, config.signals)
+        self.digests = config.digests()
+        self.study = Study(market, config, next(iter(by_names.values())))
+        one_each = {calibrator: policy for (calibrator, _), policy in by_names.items()}
+        forecasts = {calibrator: self.study.forecast(policy) for calibrator, policy in one_each.items()}
+        jobs = [(policy, forecasts[calibrator]) for (calibrator, _), policy in by_names.items()]
+        self.runs = dict(zip(self.policies, progress(execute_all(self.study, jobs), len(jobs)), strict=True))
+
+        raw = next((name for name, one in config.chosen_calibrators.items() if one.type == "none"), None)
+        self.baselines = {f"{name}/{rule}": f"{raw}/{rule}" for name, rule in by_names if raw and name != raw}
+        """Each calibrated run's raw run."""
 
     @cached_property
     def summary(self) -> pd.DataFrame:
         """A row for each run, measured from the first signal that may be traded to the last one's exit."""
-        study, rows = self.study, []
-        raw = next(iter(self.policies.values())).changed(calibrator=Uncalibrated())
-        before = study.forecast_figures(study.forecast(raw))
-        start, end = self._index(study.times[study.span][[0, -1]])
-        for one in self.runs.values():
-            row = study.trading_figures(one) | dict(study.forecast_figures(one.decisions.forecasts))
-            row |= {f"raw_{name}": before[name] for name in ("ece", "mce", "brier", "log_loss")}
-            rows.append(row | {"start": start, "end": end})
-        return pd.DataFrame(rows, pd.Index(self.runs, name="run"))
+        start, end = self.index(self.study.times[self.study.span][[0, -1]])
+        return self._figures_by_run.join(self._evidence.columns).assign(start=start, end=end)
+
+    @cached_property
+    def verdict(self) -> str:
+        """What the summary says, in plain words."""
+        return verdict(self.summary, self._evidence.skill_p_value)
+
+    @cached_property
+    def _figures_by_run(self) -> pd.DataFrame:
+        study = self.study
+        before = {f"raw_{name}": value for name, value in study.forecast_figures(self.raw_forecasts).items()}
+        del before["raw_no_skill"]
+        rows = [
+            study.trading_figures(one) | study.forecast_figures(one.decisions.forecasts) for one in self.runs.values()
+        ]
+        return pd.DataFrame([row | before for row in rows], pd.Index(self.runs, name="run"))
+
+    @cached_property
+    def _evidence(self) -> Evidence:
+        equity = {name: self.study.equity(one) for name, one in self.runs.items()}
+        return weigh(self.study, self._figures_by_run, equity, self.baselines)
+
+    @cached_property
+    def raw_forecasts(self) -> Records:
+        return self.study.forecast(next(iter(self.policies.values())).changed(calibrator=Uncalibrated()))
 
     @cached_property
     def equity(self) -> pd.DataFrame:
         """Equity at every close, a column for each run."""
         curves = {name: self.study.equity(one) for name, one in self.runs.items()}
-        return pd.DataFrame(curves, self._index(self.study.times))
+        return pd.DataFrame(curves, self.index(self.study.times))
+
+    @cached_property
+    def controls(self) -> pd.DataFrame:
+        """Equity of buy and hold, and of each raw run scaled to a calibrated run's exposure, over the traded span."""
+        return pd.DataFrame(self._evidence.controls, self.equity.index[self.study.span])
+
+    @cached_property
+    def returns(self) -> pd.DataFrame:
+        """Each bar's simple return over the traded span, a column for each run."""
+        span = self.study.span
+        by_run = {name: to_returns(self.study.equity(one)[span]) for name, one in self.runs.items()}
+        return pd.DataFrame(by_run, self.equity.index[span][1:])
+
+    @cached_property
+    def daily_returns(self) -> pd.DataFrame:
+        """`returns` compounded to plain dates; each column is a series as quantstats takes it."""
+        return (1 + self.returns).groupby(self.returns.index.tz_localize(None).normalize()).prod() - 1
+
+    def growth_by_fraction(self, first: Sequence[str]) -> dict[str, tuple[float, dict[float, float]]]:
+        """Each Kelly run's own fraction, and its growth at others. A large market gets fewer runs, `first` first."""
+        study, curves = self.study, {}
+        names = [
+            name for name in dict.fromkeys([*first, *self.runs]) if getattr(self.policies[name].rule, "fraction", None)
+        ]
+        work = len(_FRACTIONS) * len(study.market.bars) * (1 + len(study.instruments) / 25)
+        for name in names[: int(_REPLAYED_ROWS // work)] if self.config.strategy is None else []:
+            policy, chosen, growths = self.policies[name], self.policies[name].rule.fraction, {}  # type: ignore[attr-defined]
+            for fraction in sorted({*_FRACTIONS, chosen}):
+                changed = policy.changed(rule=policy.rule.model_copy(update={"fraction": fraction}))
+                run = study.run(changed, self.runs[name].decisions.forecasts, "fast")
+                growths[fraction] = performance(study.equity(run)[study.span], study.per_year)["log_growth"]
+            curves[name] = chosen, growths
+        return curves
 
     @cached_property
     def decisions(self) -> pd.DataFrame:
@@ -60,23 +122,29 @@ class Results:
     @cached_property
     def orders(self) -> pd.DataFrame:
         """A row for each fill. `price` includes slippage."""
-        frames = []
+        return pd.concat(self.orders_by_run(), ignore_index=True)
+
+    def orders_by_run(self) -> Iterator[pd.DataFrame]:
         for name, one in self.runs.items():
             fills = one.execution.fills
             columns = {
-                "time": self._index(fills["time"]),
+                "time": self.index(fills["time"]),
                 "symbol": pd.Categorical.from_codes(fills["symbol"], self.study.market.symbols),
                 **{column: fills[column] for column in ("units", "price", "commission")},
-                "slippage": self.study.slippage(fills),
+                "slippage": slippage_by_fill(fills, self.study.multipliers, self.study.broker.slippage),
                 "reason": pd.Categorical.from_codes(fills["reason"], REASONS),
             }
-            frames.append(self._named(pd.DataFrame(columns), name))
-        return pd.concat(frames, ignore_index=True)
+            yield self._named(pd.DataFrame(columns), name)
 
     @property
     def notes(self) -> list[str]:
         """What was read, the cautions, and where no skill was found."""
-        shares = self.summary["no_skill"]
+        shares = (
+            self._figures_by_run["no_skill"]
+            .set_axis([name for name, _ in self.config.policies()])
+            .groupby(level=0)
+            .first()
+        )
         no_skill = [
             f"{name} found no skill in the model on {share:.0%} of signals."
             for name, share in shares[shares > 0.25].items()
@@ -87,6 +155,8 @@ class Results:
     def cautions(self) -> list[str]:
         """Anything that changes how the figures should be taken."""
         notes = [*self.study.market.cautions, *self.study.leak_cautions()]
+        if self.config.engine == "fast" and self.config.strategy:
+            notes.append("The fast engine cannot replay your own strategy, so it ran in backtrader.")
         for name, (_, execution) in self.runs.items():
             if execution.ruined:
                 when = show_time(self.equity.index[len(execution.equity) - 1])
@@ -100,7 +170,7 @@ class Results:
                 notes.append(f"{name}: the broker rejected {execution.rejected:,} orders for lack of equity.")
         return notes
 
-    def _index(self, times: Any) -> pd.DatetimeIndex:
+    def index(self, times: Any) -> pd.DatetimeIndex:
         return to_index(times, self.study.market.zone)
 
     def _named(self, frame: pd.DataFrame, name: str) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """One run of a config: its decisions, their execution, and its figures."""
 
-from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,8 @@ import numpy as np
 from calibrated_sizing.bars import step_times
 from calibrated_sizing.compiled import Floats, Records
 from calibrated_sizing.config import Config
-from calibrated_sizing.engines.account import LIMIT_ORDER, Execution, usage
+from calibrated_sizing.engines.account import Execution, usage
+from calibrated_sizing.engines.fast import replay
 from calibrated_sizing.errors import InputError
 from calibrated_sizing.inputs.market import Market
 from calibrated_sizing.metrics.calibration import brier, ece, log_loss, mce
@@ -16,6 +17,7 @@ from calibrated_sizing.metrics.performance import bars_per_year, performance
 from calibrated_sizing.pipeline.policy import Policy
 from calibrated_sizing.pipeline.stages import Decider, Decisions, Forecaster, Observer
 from calibrated_sizing.sizing.limits import LIMITS, NONE
+from calibrated_sizing.sizing.orders import make_book
 
 _BELIEVABLE_SKILL = 0.15
 
@@ -26,28 +28,34 @@ class Run(NamedTuple):
 
 
 class Study:
-    """A market under one label and one set of costs: what every calibrator and rule on it can share."""
+    """A market under one label and one account: what every calibrator and rule on it can share."""
 
     def __init__(self, market: Market, config: Config, policy: Policy) -> None:
-        self.market, self.broker = market, config.broker
-        self.instruments, self._config = config.instruments_for(market.symbols), config
-        self.multipliers = np.array([one.multiplier for one in self.instruments.values()])
+        self.market, self.broker, self.config = market, config.broker, config
+        self.instruments = config.instruments_for(market.symbols)
+        self._book = make_book([*self.instruments.values()])
+        self.multipliers = self._book["multiplier"].copy()
         self.times = step_times(market.bars)
+        self.per_year = bars_per_year(self.times)
         self.observation = Observer(policy, len(market.symbols)).advance(self._with_costs(market.bars))
-        self._forecasts: dict[tuple[str, int], Records] = {}
 
         ledger, _, bets = self.observation
         self.signals = ledger.trades
-        self.outcomes = np.full(len(self.signals), np.nan)
-        self.outcomes[ledger.resolved] = ledger.outcomes["outcome"]
+        self.outcomes, self.moves = np.full((2, len(self.signals)), np.nan)
+        self.outcomes[ledger.resolved], self.moves[ledger.resolved] = (
+            ledger.outcomes["outcome"],
+            ledger.outcomes["move"],
+        )
         self.is_traded = bets["history"] >= policy.warm_up
         self.span = self._find_span(policy.warm_up)
-        self.per_year = bars_per_year(self.times)
+        first, last = self.times[self.span][[0, -1]]
+        self._rows = slice(*market.bars["time"].searchsorted([first, last + 1]))
 
     def _with_costs(self, bars: Records) -> Records:
-        share, per_unit = np.array([(one.commission, one.fee_per_unit) for one in self.instruments.values()]).T
-        bars, symbol = bars.copy(), bars["symbol"]
-        bars["cost"] = share[symbol] + (per_unit / self.multipliers)[symbol] / bars["close"] + self.broker.slippage
+        """In place, since only the observer reads them."""
+        book, symbol = self._book, bars["symbol"]
+        per_unit = (book["fee_per_unit"] / book["multiplier"])[symbol] / bars["close"]
+        bars["cost"] = book["commission"][symbol] + per_unit + self.broker.slippage
         return bars
 
     def _find_span(self, warm_up: int) -> slice:
@@ -62,6 +70,24 @@ class Study:
         first, last = self.times.searchsorted([self.signals["time"][self.is_traded][0], last])
         return slice(int(first), min(int(last) + 2, len(self.times)))
 
+    @cached_property
+    def trade_steps(self) -> float:
+        """How many time steps a trade lasts, on average."""
+        ledger = self.observation.ledger
+        return float(
+            np.mean(
+                self.times.searchsorted(ledger.resolved_at)
+                - self.times.searchsorted(self.signals["time"][ledger.resolved])
+            )
+        )
+
+    @cached_property
+    def overlap(self) -> float:
+        """How many outcomes make one independent one."""
+        return float(
+            np.mean([group.outcomes["level_overlap"][-1] for group in self.observation.groups if len(group.outcomes)])
+        )
+
     def leak_cautions(self) -> list[str]:
         decided = ~np.isnan(self.outcomes) & (self.outcomes != 0.5)
         won, count = self.outcomes[decided] > 0.5, max(decided.sum(), 1)
@@ -74,63 +100,67 @@ class Study:
         ]
 
     def forecast(self, policy: Policy) -> Records:
-        key = policy.chosen_calibrator.model_dump_json(), id(getattr(policy.chosen_calibrator, "model", None))
-        if key not in self._forecasts:
-            forecaster = Forecaster(policy, len(self.instruments))
-            self._forecasts[key] = forecaster.advance(self.observation)
-        return self._forecasts[key]
+        return Forecaster(policy, len(self.instruments)).advance(self.observation)
 
-    def decide(self, policy: Policy, standalone: bool = False) -> Decisions:
-        return Decider(policy, len(self.instruments), standalone).advance(self.observation, self.forecast(policy))
+    def decide(self, policy: Policy, forecasts: Records) -> Decisions:
+        standalone = self.config.strategy is not None
+        return Decider(policy, len(self.instruments), standalone).advance(self.observation, forecasts)
 
-    def run(self, policy: Policy) -> Run:
-        from calibrated_sizing.bt import engine
-
-        if strategy := self._config.strategy:
-            decisions = self.decide(policy, standalone=True)
-            sizing = {"reverse": self._config.reverse, "rule": policy.rule, **dict(self._config.limits)}
-            execution = engine.execute_strategy(strategy, sizing, decisions, self.market, self.broker, self.instruments)
+    def execute(self, policy: Policy, decisions: Decisions, engine: str) -> Execution:
+        """Limits that depend on equity, and ruin, are written back into the decisions' targets."""
+        config, book = self.config, self._book.copy()
+        if engine == "fast" and config.strategy is None:
+            execution = replay(decisions, book, self.broker, policy.max_drawdown or 0.0)
         else:
-            decisions = self.decide(policy)
-            execution = engine.execute(
-                decisions, self.market, self.broker, self.instruments, policy.max_drawdown or 0.0
-            )
+            from calibrated_sizing.bt import engine as backtrader
+
+            if config.strategy is None:
+                execution = backtrader.execute(decisions, book, self.market, self.broker, policy.max_drawdown or 0.0)
+            else:
+                sizing = {"reverse": config.reverse, "rule": policy.rule, **dict(config.limits)}
+                execution = backtrader.execute_strategy(
+                    decisions, book, self.market, self.broker, config.strategy, sizing
+                )
         if execution.ruined:
             over = self.market.bars["time"] >= self.times[len(execution.equity) - 1]
             decisions.targets["weight"][over], decisions.targets["limit"][over] = 0.0, NONE
-        return Run(decisions, execution)
+        return execution
+
+    def run(self, policy: Policy, forecasts: Records, engine: str) -> Run:
+        decisions = self.decide(policy, forecasts)
+        return Run(decisions, self.execute(policy, decisions, engine))
 
     def equity(self, run: Run) -> Floats:
-        """At every time step; after ruin it stays where it fell."""
+        """At every time step; if the run ended early, it stays where it was."""
         equity = run.execution.equity
-        return np.pad(equity, (0, len(self.times) - len(equity)), "edge") if run.execution.ruined else equity
+        return np.pad(equity, (0, len(self.times) - len(equity)), "edge") if len(equity) < len(self.times) else equity
 
-    def usage(self, run: Run) -> tuple[Floats, Floats]:
-        return usage(self.market.bars, self.times, self.multipliers, run.execution.fills, run.execution.equity)
-
-    def slippage(self, fills: Records) -> Floats:
-        slip = self.broker.slippage * (fills["reason"] != LIMIT_ORDER)
-        value = np.abs(fills["units"]) * fills["price"] * self.multipliers[fills["symbol"]]
-        return np.asarray(value * slip / (1 + np.sign(fills["units"]) * slip))
+    def usage(self, run: Run) -> tuple[Floats, float, float, float]:
+        fills, equity = run.execution.fills, run.execution.equity
+        return usage(self.market.bars, self.times, self.multipliers, self.broker.slippage, fills, equity)
 
     def trading_figures(self, run: Run) -> dict[str, Any]:
-        execution, (exposure, traded) = run.execution, self.usage(run)
-        first, last = self.times[self.span][[0, -1]]
-        rows = slice(*self.market.bars["time"].searchsorted([first, last + 1]))
-        limits = np.bincount(run.decisions.targets["limit"][rows], minlength=len(LIMITS)) / (rows.stop - rows.start)
-        return performance(self.equity(run)[self.span], self.per_year) | {
-            "turnover": traded[self.span].mean() * self.per_year,
-            "costs": execution.fills["commission"].sum() + self.slippage(execution.fills).sum() + execution.financing,
-            "exposure": exposure[self.span].mean(),
+        execution, (exposure, traded, drag, costs) = run.execution, self.usage(run)
+        equity, limits = self.equity(run)[self.span], run.decisions.targets["limit"][self._rows]
+        years, shares = (
+            max(len(equity) - 1, 1) / self.per_year,
+            (np.bincount(limits, minlength=len(LIMITS)) / len(limits)).tolist(),
+        )
+        financing_drag = execution.financing / np.abs(equity).mean() if execution.financing else 0.0
+        return performance(equity, self.per_year) | {
+            "exposure": float(exposure[self.span].mean()),
+            "turnover": traded / years,
+            "costs": costs + execution.financing,
+            "cost_drag": (drag + financing_drag) / years,
             "orders": len(execution.fills),
             "under_one_lot": execution.too_small,
             "ruined": execution.ruined,
-            "at_limit": 1 - limits[NONE],
-            **{f"at_{name}": share for name, share in zip(LIMITS[1:], limits[1:], strict=True)},
+            "at_limit": 1 - shares[NONE],
+            **{f"at_{name}": share for name, share in zip(LIMITS[1:], shares[1:], strict=True)},
         }
 
-    def forecast_figures(self, forecasts: Records) -> Mapping[str, float]:
-        """Scored on the same signals for every calibrator, so the `none` calibrator is the "before"."""
-        traded, outcomes = forecasts[self.is_traded], self.outcomes[self.is_traded]
-        scores = {score.__name__: score(traded["probability"], outcomes) for score in (ece, mce, brier, log_loss)}
-        return scores | {"no_skill": float(np.mean(traded["slope"] == 0))}
+    def forecast_figures(self, forecasts: Records) -> dict[str, float]:
+        """Scored on the same signals for every calibrator."""
+        probabilities, outcomes = forecasts["probability"][self.is_traded], self.outcomes[self.is_traded]
+        scores = {score.__name__: score(probabilities, outcomes) for score in (ece, mce, brier, log_loss)}
+        return scores | {"no_skill": float(np.mean(forecasts["slope"][self.is_traded] == 0))}

@@ -7,6 +7,7 @@ label: {horizon: 5}
 calibrators:
   raw: {type: none}
   temperature: {type: temperature, window: 500}
+  adaptive: {type: adaptive}
 rules:
   kelly: {type: kelly, fraction: 0.25}
 limits: {max_weight: 1, max_gross: 1}

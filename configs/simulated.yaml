@@ -1,5 +1,5 @@
-# A SIMULATED market with a real edge, larger than real ones, and a model eight times too sure of it.
-# The limits are loose so that they do not hide what the probabilities ask for.
+# A SIMULATED market with a real edge, and a model sixteen times too sure of it.
+# The limits are only there to keep the raw model from ruin, so that growth can be compared.
 prices: ../data/simulated.csv
 signals:
   path: ../data/simulated.csv
@@ -8,7 +8,8 @@ label: {horizon: 1}
 calibrators:
   raw: {type: none}
   temperature: {type: temperature, window: 1000}
+  adaptive: {type: adaptive}
 rules:
   kelly: {type: kelly, fraction: 0.5}
-limits: {max_weight: 10}
-broker: {cash: 100000, commission: 0.0001}
+limits: {max_weight: 30, max_risk: 0.35}
+broker: {cash: 100000, commission: 0.0001, lot_size: 0}

@@ -6,9 +6,8 @@ from typing import Any
 import backtrader as bt
 
 from calibrated_sizing.bt import adapter
-from calibrated_sizing.compiled import Ints
+from calibrated_sizing.compiled import Ints, Records
 from calibrated_sizing.engines.account import LIMIT_ORDER, REBALANCE, Broker, financing_charge
-from calibrated_sizing.sizing.orders import Instrument, make_book
 
 REASON = "calibrated_sizing_reason"
 """The key, in an order's `info`, of why it was placed."""
@@ -29,21 +28,21 @@ class _MarkedToMarket(bt.CommInfoBase):
 class MarginBroker(adapter.LimitsDoNotSlip):
     """Also charges financing and logs fills. With `notifies` off it keeps nothing else of an order."""
 
-    def __init__(
-        self, terms: Broker, feeds: Sequence[Any], instruments: Sequence[Instrument], times: Ints, notifies: bool
-    ) -> None:
+    def __init__(self, terms: Broker, feeds: Sequence[Any], book: Records, times: Ints, notifies: bool) -> None:
         super().__init__()
         self.set_cash(terms.cash)
         self.set_checksubmit(False)
         self.set_coc(terms.fill == "close")
         # Slippage is paid in full: clipped to the bar's range it would vanish on close-only prices.
         self.set_slippage_perc(terms.slippage, slip_out=True)
-        for feed, one in zip(feeds, instruments, strict=True):
-            fees = _MarkedToMarket(commission=one.commission, mult=one.multiplier, per_unit=one.fee_per_unit)
+        for feed, (commission, multiplier, fee) in zip(
+            feeds, book[["commission", "multiplier", "fee_per_unit"]].tolist(), strict=True
+        ):
+            fees = _MarkedToMarket(commission=commission, mult=multiplier, per_unit=fee)
             self.addcommissioninfo(fees, name=adapter.name_of(feed))
         self._terms, self._feeds, self._times, self._notifies = terms, feeds, times, notifies
         self._numbers = {id(feed): number for number, feed in enumerate(feeds)}
-        self._book, self._step = make_book(instruments), -1
+        self._book, self._step = book.copy(), -1
         self.fills: list[tuple[float, float, float, int, int, int]] = []
         self.financing, self.rejected = 0.0, 0
 
@@ -72,6 +71,8 @@ class MarginBroker(adapter.LimitsDoNotSlip):
         return [self.getposition(feed).size for feed in self._feeds]
 
     def notify(self, order: Any) -> None:
+        if order.status == order.Partial and abs(order.executed.remsize) < 1e-9 * abs(order.size):
+            order.completed()  # a fractional reversal's two parts may not sum to it in the last digit
         if order.status in (order.Partial, order.Completed):
             fill = order.executed.exbits[-1]
             reason = order.info.get(REASON, LIMIT_ORDER if order.exectype == order.Limit else REBALANCE)

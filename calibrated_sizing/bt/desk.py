@@ -78,6 +78,8 @@ class Desk:
         """The order that takes `held` units to `weight`."""
         bar, equity = self._bar[0], self._broker.getvalue()
         bar["symbol"], bar["close"], self._target[0]["weight"] = number, price, weight
+        if self.book[number]["margin"]:
+            self.book["units"], self.book["order"] = [*map(self.expected, self._feeds)], 0.0
         self.book[number]["units"] = held
         plan_orders(self.book, self._bar, self._target, 0, 1, max(equity, 1e-300), 1.0)
         return float(self.book[number]["order"])

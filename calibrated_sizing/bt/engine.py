@@ -22,7 +22,6 @@ from calibrated_sizing.errors import InputError, suggest
 from calibrated_sizing.inputs.market import Market
 from calibrated_sizing.pipeline.stages import Decisions
 from calibrated_sizing.sizing.limits import throttle
-from calibrated_sizing.sizing.orders import Instrument, make_book
 from calibrated_sizing.user_code import UserClass
 
 
@@ -67,23 +66,15 @@ class _Equity(bt.Analyzer):
             self.strategy.env.runstop()
 
 
-def execute(
-    decisions: Decisions, market: Market, terms: Broker, instruments: dict[str, Instrument], max_drawdown: float
-) -> Execution:
+def execute(decisions: Decisions, book: Records, market: Market, terms: Broker, max_drawdown: float) -> Execution:
     """Trade the decisions' targets. Limits that depend on equity are written back into them."""
-    book = make_book([*instruments.values()])
-    cerebro = _cerebro(market, terms, instruments, notifies=False)
+    cerebro = _cerebro(market, book, terms, notifies=False)
     cerebro.addstrategy(_Replay, decisions=decisions, book=book, max_drawdown=max_drawdown)
     return _execution(cerebro.run()[0], book)
 
 
 def execute_strategy(
-    strategy: UserClass,
-    sizing: dict[str, Any],
-    decisions: Decisions,
-    market: Market,
-    terms: Broker,
-    instruments: dict[str, Instrument],
+    decisions: Decisions, book: Records, market: Market, terms: Broker, strategy: UserClass, sizing: dict[str, Any]
 ) -> Execution:
     """Run the user's strategy, with a sizer that has these settings and follows these decisions."""
     kind = strategy.load()
@@ -92,23 +83,22 @@ def execute_strategy(
     known = adapter.param_names(kind) + list(inspect.signature(kind.__init__).parameters)[1:]  # type: ignore[misc]
     if unknown := [name for name in strategy.arguments if name not in known]:
         raise InputError(f"strategy: unknown key {unknown[0]!r}; {suggest(unknown[0], known)}")
-    cerebro = _cerebro(market, terms, instruments, notifies=True)
+    cerebro = _cerebro(market, book, terms, notifies=True)
     cerebro.addstrategy(kind, **strategy.arguments)
-    book = make_book([*instruments.values()])
     cerebro.addsizer(_PlannedSizer, plan=decisions, book=book, **sizing)
     return _execution(cerebro.run()[0], book)
 
 
-def _cerebro(market: Market, terms: Broker, instruments: dict[str, Instrument], notifies: bool) -> Any:
+def _cerebro(market: Market, book: Records, terms: Broker, notifies: bool) -> Any:
     cerebro, bars = bt.Cerebro(stdstats=False), market.bars
     lines = [*PRICES, "logit", "side"] if bars["side"].any() else [*PRICES, "logit"]
-    groups = rows_by_symbol(bars["symbol"], len(instruments))
-    for name, rows, volume in zip(instruments, groups, market.volumes, strict=True):
+    groups = rows_by_symbol(bars["symbol"], len(book))
+    for name, rows, volume in zip(market.symbols, groups, market.volumes, strict=True):
         frame = pd.DataFrame(
             {line: bars[line][rows] for line in lines} | {"volume": volume}, to_index(bars["time"][rows])
         )
         cerebro.adddata(SignalData(dataname=frame), name=name)  # type: ignore[call-arg]
-    cerebro.broker = MarginBroker(terms, cerebro.datas, [*instruments.values()], step_times(bars), notifies)
+    cerebro.broker = MarginBroker(terms, cerebro.datas, book, step_times(bars), notifies)
     cerebro.addanalyzer(_Equity, _name="equity")
     return cerebro
 

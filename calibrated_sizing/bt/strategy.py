@@ -52,6 +52,7 @@ class Rebalancer(bt.Strategy):
     def _close_delisted(self, number: int) -> None:
         if terms.is_simulated(self.broker):
             adapter.cancel_all(self.broker, self.feeds[number])
+        self.book["order"][number] = 0.0
         self._exit(number, -self.held(number), self.feeds[number].close[0], DELISTED)
 
     def _exit(self, number: int, units: float, price: float, reason: int) -> None:

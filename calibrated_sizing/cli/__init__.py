@@ -16,6 +16,7 @@ app = typer.Typer(
 
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML file.", show_default=False)]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write.  [default: results/<config name>]")]
+Engine = Annotated[str | None, typer.Option(metavar="backtrader|fast", help="In place of the config's.")]
 Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as rules.kelly.fraction=0.5."),
@@ -28,7 +29,7 @@ def _commands() -> None:
 
 
 @app.command()
-def run(config: ConfigFile, out: Out = None, assignments: Set = None) -> None:
+def run(config: ConfigFile, out: Out = None, engine: Engine = None, assignments: Set = None) -> None:
     """Backtest every calibrator with every sizing rule, and compare them."""
     from calibrated_sizing.cli import terminal
     from calibrated_sizing.comparison import FILES, Comparison
@@ -36,14 +37,36 @@ def run(config: ConfigFile, out: Out = None, assignments: Set = None) -> None:
     from calibrated_sizing.inputs.yaml_text import parse_assignments
     from calibrated_sizing.outputs import check_folder
 
-    settings = load_config(config, parse_assignments(assignments))
+    settings = load_config(config, parse_assignments(assignments) | ({"engine": engine} if engine else {}))
     out = out or Path("results", config.stem)
     check_folder(out, FILES, settings.input_files())
     with terminal.announcing_compilation():
         comparison = Comparison(settings, terminal.progress)
         terminal.show_comparison(comparison)
         comparison.save(out)
-    terminal.say(f"Wrote {out}")
+    terminal.say(f"\nWrote {out / 'report.html'} and its tables.")
+
+
+@app.command()
+def sweep(
+    config: ConfigFile,
+    out: Out = None,
+    jobs: Annotated[int | None, typer.Option(metavar="N", help="Workers.  [default: all cores, if it pays]")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")] = None,
+    engine: Annotated[str, typer.Option(metavar="fast|backtrader", help="What runs the variants.")] = "fast",
+    assignments: Set = None,
+) -> None:
+    """Run the grid under `sweep:`, and say how much of its best result is luck. Resumes if interrupted."""
+    from calibrated_sizing.cli import terminal
+    from calibrated_sizing.inputs.yaml_text import parse_assignments
+    from calibrated_sizing.sweeps import runner
+
+    out = out or Path("results", f"{config.stem}-sweep")
+    with terminal.announcing_compilation():
+        changes = parse_assignments(assignments)
+        result = runner.sweep(config, out, jobs, scheduler, engine=engine, changes=changes, progress=terminal.progress)
+    terminal.show_sweep(result)
+    terminal.say(f"\nWrote {out / 'sweep.html'}, its table, and the winner's config {out / 'best.yaml'}.")
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """Progress and tables. Everything printed is plain text, never markup."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -12,45 +12,17 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 
+from calibrated_sizing import tables
 from calibrated_sizing.bars import show_time
+from calibrated_sizing.tables import Column
 
 if TYPE_CHECKING:
     from calibrated_sizing.auditing import Audit
     from calibrated_sizing.comparison import Comparison
+    from calibrated_sizing.sweeps.findings import Sweep
 
 _out = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
 _status = Console(markup=False, highlight=False, stderr=True)
-
-_RETURNS = {
-    "log_growth": ("Log growth\na year", "+.2%"),
-    "pnl": ("P&L", "+,.0f"),
-    "sharpe": ("Sharpe", ".2f"),
-    "max_drawdown": ("Drawdown", ".1%"),
-    "costs": ("Costs", ",.0f"),
-}
-_CAUSES = {
-    "exposure": ("Exposure", ".2f"),
-    "turnover": ("Turnover\na year", ".1f"),
-    "at_limit": ("At a\nlimit", ".0%"),
-    "ece": ("ECE", ".4f"),
-    "log_loss": ("Log loss", ".4f"),
-}
-_ERRORS = {
-    "ece": ("ECE", ".4f"),
-    "ece_noise_floor": ("Noise\nfloor", ".4f"),
-    "ece_equal_mass": ("ECE, equal\nmass", ".4f"),
-    "smooth_ece": ("Smooth\nECE", ".4f"),
-    "mce": ("MCE", ".4f"),
-    "accuracy": ("Accuracy", ".2%"),
-}
-_SCORES = {
-    "log_loss": ("Log\nloss", ".4f"),
-    "auc": ("AUC", ".4f"),
-    "brier": ("Brier", ".4f"),
-    "brier_miscalibration": ("= Miscal-\nibration", ".4f"),
-    "brier_resolution": ("- Reso-\nlution", ".4f"),
-    "brier_uncertainty": ("+ Uncer-\ntainty", ".4f"),
-}
 
 
 def say(text: str) -> None:
@@ -79,30 +51,38 @@ def announcing_compilation() -> Iterator[None]:
         yield
 
 
-def show_table(frame: pd.DataFrame, columns: Mapping[str, tuple[str, str]]) -> None:
-    """`columns` maps each column to its heading and its format."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+def show_table(frame: pd.DataFrame, columns: Sequence[Column]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     table.add_column(str(frame.index.name).capitalize(), overflow="fold")
-    for heading, _ in columns.values():
-        table.add_column(heading, justify="right", overflow="fold")
+    for column in columns:
+        table.add_column(column.heading, justify="right", overflow="fold")
     for name, row in frame.iterrows():
-        table.add_row(str(name), *(_cell(row[key], form) for key, (_, form) in columns.items()))
+        table.add_row(str(name), *(column.text(row) for column in columns))
+    _out.line()
     _out.print(table)
-
-
-def _cell(value: Any, form: str) -> str:
-    if pd.isna(value):
-        return "-"
-    return format(value, ".2e" if isinstance(value, float) and abs(value) >= 1e10 else form)
 
 
 def show_comparison(comparison: "Comparison") -> None:
     summary = comparison.summary
     for note in comparison.notes:
         say(note)
-    say(f"Traded from {show_time(summary['start'].iloc[0])} to {show_time(summary['end'].iloc[0])}.")
-    show_table(summary, _RETURNS)
-    show_table(summary, _CAUSES)
+    first = summary.iloc[0]
+    held = f"buy and hold grew {first['buy_and_hold_growth']:+.1%} a year"
+    say(f"Traded from {show_time(first['start'])} to {show_time(first['end'])}, when {held}.")
+    show_table(summary, tables.RETURNS)
+    show_table(summary, tables.CAUSES)
+    if comparison.baselines:
+        say("\nAgainst the raw run under the same rule, with 95% intervals:")
+        show_table(summary.loc[list(comparison.baselines)], tables.AGAINST_RAW)
+        show_table(summary.loc[list(comparison.baselines)], tables.SPLIT)
+    say(f"\n{comparison.verdict}")
+
+
+def show_sweep(sweep: "Sweep") -> None:
+    for note in sweep.notes:
+        say(note)
+    say(f"\n{sweep.verdict}")
+    show_table(sweep.leaders(10), tables.SWEEP)
 
 
 def show_audit(audit: "Audit") -> None:
@@ -117,14 +97,16 @@ def show_audit(audit: "Audit") -> None:
     diagram = audit.reliability.assign(diagram=audit.reliability.apply(_reliability_line, axis=1))
     diagram.index = pd.Index([f"{p:.1%}" for p in diagram["probability"]], name="stated")
     heading = "o happened, --- its 95% band, | stated"
-    show_table(diagram, {"outcome": ("Happened", ".1%"), "rows": ("Rows", ",d"), "diagram": (heading, "s")})
+    show_table(
+        diagram, [Column("outcome", "Happened", ".1%"), Column("rows", "Rows", ",d"), Column("diagram", heading, "s")]
+    )
     table = pd.concat([pd.DataFrame([scores], ["raw, all rows"]), audit.calibrators]).rename_axis("calibrator")
     if len(audit.calibrators):
-        say(f"Each calibrator, out of sample, on the last {audit.calibrators['rows'].iloc[0]:,} rows:")
+        say(f"\nEach calibrator, out of sample, on the last {audit.calibrators['rows'].iloc[0]:,} rows:")
     else:
         say("There are too few rows to try the calibrators out of sample.")
-    show_table(table, _ERRORS)
-    show_table(table, _SCORES)
+    show_table(table, tables.AUDIT_ERRORS)
+    show_table(table, tables.AUDIT_SCORES)
 
 
 def _reliability_line(row: pd.Series) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from calibrated_sizing.bars import DAY
-from calibrated_sizing.compiled import Floats, Ints, Records, compiled, record
+from calibrated_sizing.compiled import Floats, Ints, Record, Records, compiled, inlined, record
 from calibrated_sizing.labels import Fill
 from calibrated_sizing.sizing.orders import Instrument
 
@@ -55,21 +55,40 @@ def financing_charge(book: Records, equity: float, elapsed: int, borrow_rate: fl
     return (borrow_rate * short + financing_rate * max(long - equity, 0.0)) * elapsed / (365 * DAY)
 
 
+@inlined
+def slippage_paid(fill: Record, multiplier: float, slippage: float) -> float:
+    slip = slippage * (fill.reason != LIMIT_ORDER)
+    return float(abs(fill.units) * fill.price * multiplier * slip / (1 + np.sign(fill.units) * slip))
+
+
 @compiled
-def usage(bars: Records, times: Ints, multipliers: Floats, fills: Records, equity: Floats) -> tuple[Floats, Floats]:
-    """At each close, as shares of equity: the gross exposure held, and the value traded."""
-    exposure, traded = np.zeros(len(times)), np.zeros(len(times))
+def slippage_by_fill(fills: Records, multipliers: Floats, slippage: float) -> Floats:
+    paid = np.empty(len(fills))
+    for i in range(len(fills)):
+        paid[i] = slippage_paid(fills[i], multipliers[fills[i].symbol], slippage)
+    return paid
+
+
+@compiled
+def usage(
+    bars: Records, times: Ints, multipliers: Floats, slippage: float, fills: Records, equity: Floats
+) -> tuple[Floats, float, float, float]:
+    """The gross exposure at each close; then the value traded and its costs, as sums of shares of equity, and
+    those costs in money."""
+    exposure, traded, drag, costs = np.zeros(len(times)), 0.0, 0.0, 0.0
     units, unit_value = np.zeros(len(multipliers)), np.zeros(len(multipliers))
     row = done = 0
-    for step in range(len(equity) - (equity[-1] <= 0)):
+    for step in range(len(equity)):
+        per_equity = 1 / equity[step] if equity[step] > 0 else 0.0
         while done < len(fills) and fills[done].time <= times[step]:
-            fill = fills[done]
+            fill, multiplier = fills[done], multipliers[fills[done].symbol]
+            cost = fill.commission + (slippage_paid(fill, multiplier, slippage) if slippage else 0.0)
             units[fill.symbol] += fill.units
-            traded[step] += abs(fill.units) * fill.price * multipliers[fill.symbol] / equity[step]
-            done += 1
+            traded += abs(fill.units) * fill.price * multiplier * per_equity
+            drag, costs, done = drag + cost * per_equity, costs + cost, done + 1
         while row < len(bars) and bars[row].time == times[step]:
             unit_value[bars[row].symbol] = bars[row].close * multipliers[bars[row].symbol]
             row += 1
         for number in range(len(units)):
-            exposure[step] += abs(units[number]) * unit_value[number] / equity[step]
-    return exposure, traded
+            exposure[step] += abs(units[number]) * unit_value[number] * per_equity
+    return exposure, traded, drag, costs

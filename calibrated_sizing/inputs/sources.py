@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Mapping
 from datetime import date, datetime
+from functools import cache
 from typing import Annotated, Any, Literal, Self, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -115,10 +116,12 @@ Kind = TypeVar("Kind", bound=BaseModel)
 def one_or_by_symbol(kind: type[Source]) -> WrapValidator:
     """Validates one source or a mapping of symbols to sources, with the errors of the form that was meant."""
 
+    one, several = cache(lambda: TypeAdapter(kind)), cache(lambda: TypeAdapter(dict[str, kind]))  # type: ignore[valid-type]
+
     def validate(given: Any, _: Any, info: ValidationInfo) -> Any:
-        is_one = not isinstance(given, Mapping) or not given or given.keys() & kind.model_fields.keys()
-        adapter = TypeAdapter(kind if is_one else dict[str, kind])  # type: ignore[valid-type]
-        return adapter.validate_python(given if is_one else {str(k): v for k, v in given.items()}, context=info.context)
+        if not isinstance(given, Mapping) or not given or given.keys() & kind.model_fields.keys():
+            return one().validate_python(given, context=info.context)
+        return several().validate_python({str(name): source for name, source in given.items()}, context=info.context)
 
     return WrapValidator(validate)
 

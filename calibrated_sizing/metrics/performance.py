@@ -35,25 +35,28 @@ def to_returns(equity: Floats) -> Floats:
 
 def performance(equity: Floats, per_year: float) -> dict[str, float]:
     """Rates are for a year, and the risk-free rate is taken as zero."""
-    mean, deviation, drawdown = _moments(to_returns(equity))
-    ratio = equity[-1] / equity[0]
+    mean, deviation, skew, kurtosis, drawdown = _moments(to_returns(equity))
+    first, last = equity[[0, -1]].tolist()
     return {
-        "pnl": equity[-1] - equity[0],
-        "total_return": ratio - 1,
-        "log_growth": math.log(ratio) * per_year / max(len(equity) - 1, 1) if ratio > 0 else -math.inf,
+        "log_growth": math.log(last / first) * per_year / max(len(equity) - 1, 1) if last > 0 else -math.inf,
+        "pnl": last - first,
+        "total_return": last / first - 1,
         "sharpe": mean / deviation * math.sqrt(per_year) if deviation > 0 else math.nan,
         "volatility": deviation * math.sqrt(per_year),
         "max_drawdown": drawdown,
+        "skew": skew,
+        "kurtosis": kurtosis,
     }
 
 
 @compiled
-def _moments(returns: Floats) -> tuple[float, float, float]:
-    if len(returns) == 0:
-        return 0.0, 0.0, 0.0
-    mean, squares, below_peak, lowest = returns.mean(), 0.0, 1.0, 1.0
+def _moments(returns: Floats) -> tuple[float, float, float, float, float]:
+    count, squares, cubes, fourths, below_peak, lowest = len(returns), 0.0, 0.0, 0.0, 1.0, 1.0
+    mean = returns.sum() / max(count, 1)
     for value in returns:
-        squares += (value - mean) ** 2
+        gap = value - mean
+        squares, cubes, fourths = squares + gap**2, cubes + gap**3, fourths + gap**4
         below_peak = min(below_peak * (1 + value), 1.0)
         lowest = min(lowest, below_peak)
-    return mean, math.sqrt(squares / max(len(returns) - 1, 1)), 1 - lowest
+    shape = cubes * math.sqrt(count) / squares**1.5, fourths * count / squares**2
+    return mean, math.sqrt(squares / max(count - 1, 1)), shape[0], shape[1], 1 - lowest

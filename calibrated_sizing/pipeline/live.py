@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -15,6 +16,7 @@ from calibrated_sizing.bars import (
     BAR,
     FROM_PRICES,
     PRICES,
+    check_prices,
     make_bars,
     show_time,
     supplied_outcomes,
@@ -27,8 +29,10 @@ from calibrated_sizing.logits import as_numbers, as_score, as_scores, as_shares,
 from calibrated_sizing.pipeline.policy import Policy
 from calibrated_sizing.pipeline.state import load_state, save_state, saved_settings
 from calibrated_sizing.pipeline.stream import UNNAMED, Stream
-from calibrated_sizing.pipeline.trace import BLANK_TRACE, to_frame
+from calibrated_sizing.pipeline.trace import TRACE, to_frame
 from calibrated_sizing.sizing.limits import LIMITS
+
+_CHUNK = 100_000
 
 
 class Decision(NamedTuple):
@@ -101,9 +105,11 @@ class Pipeline:
         bars = bars[bars["time"] > self._stream.latest["time"][bars["symbol"]]]
         if len(twice := np.flatnonzero((np.diff(bars["time"]) == 0) & (np.diff(bars["symbol"]) == 0))):
             raise InputError(f"Pipeline: two rows for one symbol at {show_time(bars['time'][twice[0]])}; keep one")
-        return to_frame(
-            self._advance(bars, equity) if len(bars) else BLANK_TRACE[:0], self._stream.symbols, frame.index.tz
-        )
+        check_prices(bars, self._stream.symbols)
+        rows, cuts = np.empty(len(bars), TRACE), bars["time"].searchsorted(bars["time"][::_CHUNK]).tolist()
+        for start, end in pairwise(dict.fromkeys([*cuts, len(bars)])):
+            rows[start:end] = self._advance(bars[start:end], equity)
+        return to_frame(rows, self._stream.symbols, frame.index.tz)
 
     def resolve(self, time: Any, outcome: float, symbol: str | None = None) -> None:
         """Give the outcome (1, 0, or 0.5 for a tie) of the signal awaited since `time`. The next bar learns it."""
@@ -142,7 +148,11 @@ class Pipeline:
         if not isinstance(frame.index, pd.DatetimeIndex) or frame.index.hasnans or "close" not in frame:
             raise InputError(f"Pipeline: give a frame indexed by time, with `close`; found {listed(frame.columns)}")
         columns: dict[str, Any] = {name: as_numbers(frame.get(name, frame["close"]), name) for name in PRICES}
-        columns["symbol"] = [*map(self._number, frame["symbol"])] if "symbol" in frame else self._number(None)
+        columns["symbol"] = (
+            frame["symbol"].map({name: self._number(name) for name in frame["symbol"].unique()})
+            if "symbol" in frame
+            else self._number(None)
+        )
         if (logits := self._logits_in(frame)) is not None:
             columns["logit"], columns["flat"] = as_scores(logits)
             self._check_sides("side" in frame, True)

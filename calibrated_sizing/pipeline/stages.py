@@ -4,7 +4,7 @@ They are separate so that runs can share them: an observation serves every calib
 every rule. A chunk holds whole time steps.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +27,6 @@ class Group(NamedTuple):
     number: int
     members: Ints | slice
     """Which of the chunk's new signals are its own."""
-    signals: Records
     outcomes: Records
     resolved: Ints
     known: Ints
@@ -64,12 +63,13 @@ class Observer:
 
     def advance(self, bars: Records) -> Observation:
         ledger = self.labeler.advance(bars)
-        groups, bets = _split(ledger, len(self.payoffs)), []
-        for group in groups:
+        groups = _split(ledger, len(self.payoffs))
+
+        def describe(group: Group, signals: Records) -> Records:
             self.overlaps[group.number].measure(group.outcomes)
-            payoffs = self.payoffs[group.number]
-            bets.append(payoffs.advance(bars, ledger.volatility, group.signals, group.outcomes, group.known))
-        return Observation(ledger, groups, _join(groups, bets))
+            return self.payoffs[group.number].advance(bars, ledger.volatility, signals, group.outcomes, group.known)
+
+        return Observation(ledger, groups, _for_each(groups, ledger, describe))
 
 
 class Forecaster:
@@ -77,11 +77,10 @@ class Forecaster:
         self.learners = [policy.chosen_calibrator.start(policy.classes) for _ in range(count_groups(policy, symbols))]
 
     def advance(self, observation: Observation) -> Records:
-        forecasts = [
-            self.learners[group.number].advance(group.signals, group.outcomes, group.known)
-            for group in observation.groups
-        ]
-        return _join(observation.groups, forecasts)
+        def forecast(group: Group, signals: Records) -> Records:
+            return self.learners[group.number].advance(signals, group.outcomes, group.known)
+
+        return _for_each(observation.groups, observation.ledger, forecast)
 
 
 class Decider:
@@ -116,12 +115,14 @@ class Decider:
         return Decisions(observation, forecasts, new, targets)
 
     def _size_from_past(self, group: Group, trades: Records, bets: Records, forecasts: Records, sizes: Records) -> None:
-        new, own = sizes[len(sizes) - len(bets) :], group.members
+        new = sizes[len(sizes) - len(bets) :]
         # A trade signal's move is already on its side; a direction signal's is a long's.
         sides = np.where(trades["side"][group.resolved] != 0, 1.0, sizes["side"][group.resolved])
         past = np.column_stack([sizes["confidence"][group.resolved], sides * group.outcomes["move"]])
-        weights = self.learners[group.number].advance(bets[own], forecasts[own], new[own], past, group.known)
-        new["size"][own] = new["side"][own] * weights
+        weights = self.learners[group.number].advance(
+            _own(bets, group), _own(forecasts, group), _own(new, group), past, group.known
+        )
+        new["size"][group.members] = new["side"][group.members] * weights
 
 
 @compiled
@@ -135,21 +136,27 @@ def _split(ledger: Ledger, count: int) -> list[Group]:
     signals = ledger.trades[ledger.carried :]
     if count == 1:
         known = ledger.resolved_at.searchsorted(signals["time"], side="right")
-        return [Group(0, slice(None), signals, ledger.outcomes, ledger.resolved, known)]
+        return [Group(0, slice(None), ledger.outcomes, ledger.resolved, known)]
     groups = []
     symbols = signals["symbol"], ledger.trades["symbol"][ledger.resolved]
     for number, (members, learned) in enumerate(zip(*(rows_by_symbol(one, count) for one in symbols), strict=True)):
         if number == 0 or len(members) or len(learned):
-            own = signals.take(members)
-            known = ledger.resolved_at[learned].searchsorted(own["time"], side="right")
-            groups.append(Group(number, members, own, ledger.outcomes.take(learned), ledger.resolved[learned], known))
+            known = ledger.resolved_at[learned].searchsorted(signals["time"][members], side="right")
+            groups.append(Group(number, members, ledger.outcomes.take(learned), ledger.resolved[learned], known))
     return groups
 
 
-def _join(groups: Sequence[Group], parts: Sequence[Records]) -> Records:
-    if len(parts) == 1:
-        return parts[0]
-    joined = np.empty(sum(map(len, parts)), parts[0].dtype)
-    for group, part in zip(groups, parts, strict=True):
-        joined[group.members] = part
+def _own(records: Records, group: Group) -> Records:
+    return records if isinstance(group.members, slice) else records.take(group.members)
+
+
+def _for_each(groups: Sequence[Group], ledger: Ledger, work: Callable[[Group, Records], Records]) -> Records:
+    """A row for each new signal, from `work` on each group and its signals."""
+    signals = ledger.trades[ledger.carried :]
+    first = work(groups[0], _own(signals, groups[0]))
+    if len(groups) == 1:
+        return first
+    joined = np.empty(len(signals), first.dtype)
+    for group in groups:
+        joined.put(group.members, first if group is groups[0] else work(group, _own(signals, group)))  # type: ignore[arg-type]
     return joined

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field
 
-from calibrated_sizing.compiled import Record, Records, compiled, inlined, record
+from calibrated_sizing.compiled import Record, Records, inlined, record
 from calibrated_sizing.settings import Settings
 from calibrated_sizing.sizing.limits import MARGIN, apply_throttle, restrict
 
@@ -28,13 +28,14 @@ class Instrument(Settings):
     """Money for each unit traded, on top of `commission`."""
 
 
-HOLDING = record(floats=" ".join([*Instrument.model_fields, "units price order"]), ints="too_small")
-"""An instrument, the units held, its last close, the order to send, and how many were too small to."""
+HOLDING = record(floats=" ".join([*Instrument.model_fields, "units price marked order"]), ints="too_small")
+"""An instrument, the units held, its last close, the price at which its gain was last counted, the
+order to send, and how many were too small to."""
 
 
 def make_book(instruments: Sequence[Instrument]) -> Records:
     terms = [tuple(getattr(one, name) for name in Instrument.model_fields) for one in instruments]
-    return np.array([(*row, 0.0, 0.0, 0.0, 0) for row in terms], HOLDING)
+    return np.array([(*row, 0.0, 0.0, 0.0, 0.0, 0) for row in terms], HOLDING)
 
 
 @inlined
@@ -45,7 +46,7 @@ def whole_lots(units: float, lot_size: float) -> float:
     return float(np.trunc(units / lot_size * (1 + 1e-12)) * lot_size)
 
 
-@compiled
+@inlined
 def plan_orders(
     book: Records, bars: Records, targets: Records, start: int, end: int, equity: float, share: float
 ) -> None:
@@ -53,11 +54,11 @@ def plan_orders(
     apply_throttle(targets, start, end, share)
     free, needed = equity, 0.0
     for number in range(len(book)):
-        free -= abs(book[number].units) * book[number].margin
+        free -= abs(book[number].units + book[number].order) * book[number].margin
     for row in range(start, end):
         holding = book[bars[row].symbol]
         holding.price = bars[row].close
-        free += abs(holding.units) * holding.margin
+        free += abs(holding.units + holding.order) * holding.margin
         needed += abs(targets[row].weight) * equity / (holding.price * holding.multiplier) * holding.margin
     for row in range(start, end):
         holding, target = book[bars[row].symbol], targets[row]
@@ -73,7 +74,7 @@ def plan_orders(
             holding.too_small += 1
 
 
-@compiled
+@inlined
 def barrier_order(holding: Record, kept: float) -> float:
     """The units that leave at a barrier, when the share `kept` of the position stays."""
     return float(whole_lots(holding.units * kept, holding.lot_size) - holding.units)

@@ -19,7 +19,7 @@ _STATE = record(
     floats="best worst overlap", ints="history measured", count=(float, 3), total=(float, 3), square=(float, 3)
 )
 _LOSS, _TIE, _WIN = range(3)
-_MEMORY = 2500
+_MEMORY = 5000
 _LEAST_MEASURED = 10
 _PRIOR_COUNT = 1.0
 

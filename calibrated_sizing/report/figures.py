@@ -1,0 +1,281 @@
+"""The figures of a comparison. Each trace names the runs that it belongs to, so the page can filter them."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from calibrated_sizing.calibration.base import to_temperature
+from calibrated_sizing.compiled import Floats, Ints, Records
+from calibrated_sizing.metrics.calibration import bin_numbers, ece, reliability
+from calibrated_sizing.metrics.diagnostics import outcome_bands
+from calibrated_sizing.report.drawing import (
+    GREY,
+    PERCENT,
+    Figure,
+    axis,
+    extremes,
+    hatching,
+    label,
+    layout,
+    style,
+    values,
+)
+from calibrated_sizing.results import Results
+from calibrated_sizing.sizing.limits import LIMITS
+from calibrated_sizing.verdict import headline_run
+
+NAMES = (
+    "equity",
+    "reliability_before",
+    "reliability_after",
+    "temperature",
+    "rolling_ece",
+    "size",
+    "pnl",
+    "fraction",
+    "exposure",
+    "limits",
+)
+_SHOWN_AT_FIRST, _HOTTEST, _ECE_BARS = 6, 100.0, 250
+
+
+class Figures:
+    def __init__(self, results: Results) -> None:
+        self._results, self._study = results, results.study
+        # The runs drawn at first get the colours that differ most.
+        order = list(dict.fromkeys([*(name for name in results.runs if name in self.shown), *results.runs]))
+        self.styles = {name: style(order.index(name)) for name in results.runs}
+        self._buckets = int(np.clip(4000 // len(results.runs), 100, 600))
+        self._scored = np.flatnonzero(self._study.is_traded & ~np.isnan(self._study.outcomes))
+        self._outcomes = self._study.outcomes[self._scored]
+
+    @cached_property
+    def shown(self) -> list[str]:
+        """The runs drawn at first: the verdict's pair, then the best."""
+        summary = self._results.summary
+        name = headline_run(summary)
+        ranked = [self._results.baselines.get(name, name), name, *summary["log_growth"].sort_values().index[::-1]]
+        return list(dict.fromkeys(ranked))[: _SHOWN_AT_FIRST if len(summary) <= _SHOWN_AT_FIRST else 4]
+
+    def _trace(self, runs: list[str], name: str = "", **settings: Any) -> dict[str, Any]:
+        line = self.styles[runs[0]]
+        drawn = {"marker": {"color": line["color"]} | (hatching(line) if "type" in settings else {})} | settings
+        if "type" not in settings:
+            drawn = {"mode": "lines", "line": line | {"width": 1.6}} | drawn
+        visible = True if set(runs) & set(self.shown) else "legendonly"
+        return {"name": label(name or runs[0]), "legendgroup": label(runs[0]), "meta": runs, "visible": visible} | drawn
+
+    def _calibrators(self) -> Iterator[tuple[str, list[str], Records]]:
+        """Each calibrator but the raw model, its runs, and its forecasts of the scored signals."""
+        for name, calibrator in self._results.config.chosen_calibrators.items():
+            runs = [f"{name}/{rule}" for rule in self._results.config.rules]
+            if calibrator.type != "none":
+                yield name, runs, self._results.runs[runs[0]].decisions.forecasts.take(self._scored)
+
+    def _raw_trace(self, **settings: Any) -> dict[str, Any]:
+        runs = [name for name, policy in self._results.policies.items() if policy.chosen_calibrator.type == "none"]
+        grey = {"name": "raw model", "mode": "lines", "line": {"color": GREY}, "marker": {"color": GREY}}
+        return self._trace(runs, "raw model", **settings) | {"visible": True, "meta": None} if runs else grey | settings
+
+    @cached_property
+    def _raw(self) -> Floats:
+        return self._results.raw_forecasts["probability"][self._scored]
+
+    def _dates(self, times: Ints) -> list[int]:
+        return list((self._results.index(times).tz_localize(None).as_unit("ms").asi8).tolist())
+
+    def _over_time(self, series: Floats) -> dict[str, Any]:
+        rows = extremes(series, self._buckets)
+        return {"x": self._dates(self._study.times[self._study.span][rows]), "y": values(series[rows])}
+
+    def equity(self) -> Figure:
+        held = self._results.controls["buy and hold"].to_numpy()
+        data = [{"name": "buy and hold", "mode": "lines", "line": {"color": GREY, "width": 1}, **self._over_time(held)}]
+        for name, run in self._results.runs.items():
+            curve = self._study.equity(run)[self._study.span].clip(0)
+            drawdown = self._over_time(curve / np.maximum.accumulate(curve) - 1)
+            data += [
+                self._trace([name], **self._over_time(curve)),
+                self._trace([name], **drawdown, yaxis="y2", showlegend=False),
+            ]
+        panels = layout(axis(type="date"), axis("Equity", type="log", tickformat="~s"), axis("Drawdown", **PERCENT))
+        guide = "On a log scale, equal slopes are equal growth. Below is each run's fall from its last peak."
+        return Figure("Equity and drawdown", guide, data, panels, wide=True)
+
+    def _reliability(self, p: Floats) -> tuple[dict[str, Any], dict[str, Any]]:
+        table = reliability(p, self._outcomes, 8, "mass")
+        low, high = outcome_bands(table, self._study.overlap)
+        bands = {
+            "array": values(high - table.outcome),
+            "arrayminus": values(table.outcome - low),
+            "thickness": 1,
+            "width": 2,
+        }
+        points = {"x": values(table.probability), "y": values(table.outcome), "error_y": bands, "mode": "lines+markers"}
+        counts, edges = np.histogram(p, 30, tuple(np.quantile(p, [0.002, 0.998]) + np.array([-1e-3, 1e-3])))
+        histogram = {
+            "x": values((edges[1:] + edges[:-1]) / 2),
+            "y": counts.tolist(),
+            "yaxis": "y2",
+            "showlegend": False,
+        }
+        return points | {"text": [f"{rows:,} signals" for rows in table.rows]}, histogram | {
+            "type": "bar",
+            "opacity": 0.6,
+        }
+
+    def _reliability_figure(self, title: str, guide: str, data: list[dict[str, Any]]) -> Figure:
+        reach = [pick(x for trace in data for x in trace["x"]) for pick in (min, max)] if data else [0, 1]
+        perfect = {
+            "name": "perfect",
+            "x": reach,
+            "y": reach,
+            "mode": "lines",
+            "line": {"color": GREY, "dash": "dot", "width": 1},
+        }
+        panels = layout(
+            axis("Stated probability", **PERCENT), axis("Happened", **PERCENT), axis("Signals"), barmode="overlay"
+        )
+        return Figure(title, guide, [*data, perfect] if data else [], panels)
+
+    def reliability_before(self) -> Figure:
+        guide = "Flatter than the dotted line is overconfident. Whiskers are 95% bands; below are the counts."
+        return self._reliability_figure(
+            "Reliability before", guide, [self._raw_trace(**one) for one in self._reliability(self._raw)]
+        )
+
+    def reliability_after(self) -> Figure:
+        data = [
+            self._trace(runs, name, **one)
+            for name, runs, forecasts in self._calibrators()
+            for one in self._reliability(forecasts["probability"])
+        ]
+        guide = "Calibrated points follow the dotted line. With little skill they also crowd together: mind the scale."
+        return self._reliability_figure("Reliability after", guide, data)
+
+    def temperature(self) -> Figure:
+        groups = np.array_split(np.arange(len(self._scored)), min(len(self._scored), 300))
+        dates, data = self._dates(self._study.signals["time"][self._scored[[group[-1] for group in groups]]]), []
+        for name, runs, forecasts in self._calibrators():
+            if not np.isnan(heat := np.minimum(to_temperature(forecasts["slope"]), _HOTTEST)).all():
+                medians = [np.sort(heat[group])[len(group) // 2] for group in groups]
+                data.append(self._trace(runs, name, x=dates, y=values(medians)))
+        ticks = {
+            "tickvals": [0.01, 0.1, 0.3, 1, 3, 10, 30, _HOTTEST],
+            "ticktext": [0.01, 0.1, 0.3, 1, 3, 10, 30, "no skill"],
+        }
+        guide = "What the logits were divided by (the median over symbols). Above 1, the model was overconfident."
+        return Figure("Temperature", guide, data, layout(axis(type="date"), axis("Temperature", type="log", **ticks)))
+
+    def rolling_ece(self) -> Figure:
+        count = len(self._scored)
+        window = min(max(_ECE_BARS * len(self._study.instruments), count // 50), count)
+        ends = np.unique(np.linspace(window, count, 100).astype(int))
+        dates = self._dates(self._study.signals["time"][self._scored[ends - 1]])
+
+        def line(p: Floats) -> dict[str, Any]:
+            return {
+                "x": dates,
+                "y": values([ece(p[end - window : end], self._outcomes[end - window : end]) for end in ends]),
+            }
+
+        data = [
+            self._trace(runs, name, **line(forecasts["probability"])) for name, runs, forecasts in self._calibrators()
+        ]
+        guide = f"The gap between stated and actual over the last {window:,} signals. Chance alone keeps it above zero."
+        panels = layout(axis(type="date"), axis("ECE", rangemode="tozero", **PERCENT))
+        return Figure("Calibration error over time", guide, [self._raw_trace(**line(self._raw)), *data], panels)
+
+    @cached_property
+    def _by_confidence(self) -> tuple[Floats, dict[str, tuple[Floats, Any]]]:
+        """Each bucket's stated confidence, and each run's mean size and total gain in it, after limits."""
+        signals, moves = self._study.signals.take(self._scored), self._study.moves[self._scored]
+        confidence = np.where(signals["side"] != 0, self._raw, np.maximum(self._raw, 1 - self._raw))
+        buckets = np.unique(bin_numbers(confidence, 6, "mass"), return_inverse=True)[1]
+        counts, by_run = np.bincount(buckets), {}
+        for name, run in self._results.runs.items():
+            targets, sizes = run.decisions.targets.take(signals["row"]), run.decisions.sizes["size"][self._scored]
+            allowed = np.divide(
+                targets["weight"], targets["average"], np.zeros(len(sizes)), where=targets["average"] != 0
+            )
+            sizes = np.nan_to_num(sizes) * allowed
+            gains = (
+                sizes * np.where(signals["side"] != 0, signals["side"], 1) * moves / np.maximum(targets["active"], 1)
+            )
+            by_run[name] = np.bincount(buckets, np.abs(targets["weight"])) / counts, np.bincount(buckets, gains)
+        return np.bincount(buckets, confidence) / counts, by_run
+
+    def size(self) -> Figure:
+        stated, by_run = self._by_confidence
+        data = [
+            self._trace([name], x=values(stated), y=values(sizes), mode="lines+markers")
+            for name, (sizes, _) in by_run.items()
+        ]
+        guide = "The mean weight after a signal, by the raw model's confidence. A flat top is a limit hiding it."
+        return Figure(
+            "Size by confidence",
+            guide,
+            data,
+            layout(axis("Stated confidence", **PERCENT), axis("Weight", rangemode="tozero")),
+        )
+
+    def pnl(self) -> Figure:
+        stated, by_run = self._by_confidence
+        names = [f"{value:.1%}" if len(set(stated.round(3))) == len(stated) else f"{value:.4%}" for value in stated]
+        data = [self._trace([name], type="bar", x=names, y=values(gains)) for name, (_, gains) in by_run.items()]
+        guide = "Each signal's share of the position times its move, before costs. With skill it rises to the right."
+        return Figure(
+            "P&L by confidence",
+            guide,
+            data,
+            layout(axis("Stated confidence", type="category"), axis("Sum of returns", **PERCENT)),
+        )
+
+    def fraction(self) -> Figure:
+        data = []
+        for name, (chosen, growths) in self._results.growth_by_fraction(self.shown).items():
+            marks = {
+                "color": self.styles[name]["color"],
+                "size": [12 * (one == chosen) for one in growths],
+                "opacity": 1,
+            }
+            data.append(
+                self._trace(
+                    [name], x=list(growths), y=values(list(growths.values())), mode="lines+markers", marker=marks
+                )
+            )
+        guide = "Replays within your limits; the dot is your fraction. A line stops at ruin. Its peak is hindsight."
+        return Figure(
+            "Growth by Kelly fraction",
+            guide,
+            data,
+            layout(axis("Kelly fraction"), axis("Log growth a year", **PERCENT)),
+            True,
+        )
+
+    def exposure(self) -> Figure:
+        times = self._study.times[self._study.span]
+        starts = np.unique(np.linspace(0, len(times), min(self._buckets, 150), endpoint=False).astype(int))
+        data = []
+        for name, run in self._results.runs.items():
+            means = np.add.reduceat(self._study.usage(run)[0][self._study.span], starts) / np.diff(
+                starts, append=len(times)
+            )
+            data.append(self._trace([name], x=self._dates(times[starts]), y=values(means)))
+        guide = f"Gross position over equity, in means of about {round(len(times) / len(starts)):,} bars."
+        return Figure("Exposure", guide, data, layout(axis(type="date"), axis("Gross exposure", rangemode="tozero")))
+
+    def limits(self) -> Figure:
+        summary = self._results.summary
+        bound = [limit for limit in LIMITS[1:] if summary[f"at_{limit}"].any()] or ["max_weight"]
+        shares = summary[[f"at_{limit}" for limit in bound]]
+        data = [self._trace([name], type="bar", x=bound, y=values(shares.loc[name])) for name in summary.index]
+        guide = "How often a limit, not the probability, set the weight. Near 100%, calibration can change nothing."
+        return Figure(
+            "Limits that bound",
+            guide,
+            data,
+            layout(axis(type="category"), axis("Share of bars", range=[0, 1], **PERCENT)),
+        )
