@@ -11,6 +11,8 @@ from common import market, once, peak_megabytes, seconds, show, side_by_side
 from sklearn.calibration import _TemperatureScaling
 
 import calibrated_sizing as cs
+from calibrated_sizing.calibration import CALIBRATORS
+from calibrated_sizing.sizing import RULES
 
 
 class PandasSignals(bt.feeds.PandasData):
@@ -33,14 +35,14 @@ class HandAssembled(bt.Strategy):
             self.order_target_percent(target=np.clip(0.25 * (2 * p - 1) / np.abs(moves).mean(), -0.95, 0.95))
 
 
-def backtest(frame, strategy, sizer=None, feed=cs.SignalData, **mode):
+def backtest(frame, strategy, sizer=None, sizing=None, feed=cs.SignalData, **mode):
     cerebro = bt.Cerebro(**mode)
     cerebro.adddata(feed(dataname=frame))
     cerebro.broker.setcash(1e6)
     cerebro.broker.setcommission(0.0002, leverage=4)
     cerebro.addstrategy(strategy)
     if sizer:
-        cerebro.addsizer(sizer)
+        cerebro.addsizer(sizer, **sizing or {})
     cerebro.run()
 
 
@@ -85,6 +87,15 @@ def sizer_overhead(bars):
             show(f"{strategy.__name__} with the sizer, {bars:,} bars {mode or ''}", ours, fixed, "FixedSize")
 
 
+def every_choice(bars):
+    frame = market(bars)
+    choices = [{"calibrator": kind()} for kind in CALIBRATORS] + [{"rule": kind()} for kind in RULES]
+    for choice in choices:
+        sized = partial(backtest, frame, Crossing, cs.CalibratedSizer, choice)
+        ours, fixed = side_by_side(sized, partial(backtest, frame, Crossing, bt.sizers.FixedSize), repeats=3)
+        show(f"Crossing with the sizer and {next(iter(choice.values())).type}", ours, fixed, "FixedSize")
+
+
 def pipeline_alone():
     frame = market(5000)
     rows = list(zip(frame.index, frame["close"], frame["logit"], strict=True))
@@ -99,6 +110,7 @@ def main():
         for bars in 2000, 20_000:
             whole_runs(bars, folder)
     sizer_overhead(5000)
+    every_choice(3000)
     pipeline_alone()
 
 

@@ -36,9 +36,9 @@ def main():
         show(
             "sweep, 2,000 variants over 5,000 bars", min(timed(config) for _ in range(3)), 2000 * one_run, "backtrader"
         )
-        config = grid(folder, 20_000, 100, 400)
+        config = grid(folder, 20_000, 100, 250)
         show(
-            "sweep, 40,000 variants over 20,000 bars, two workers",
+            "sweep, 25,000 variants over 20,000 bars, two workers",
             timed(config, "--jobs", 2),
             timed(config, "--jobs", 1),
             "one",

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from calibrated_sizing.calibration.rolling import walk_forward as walk_forward
     from calibrated_sizing.comparison import Comparison as Comparison
     from calibrated_sizing.comparison import run as run
+    from calibrated_sizing.config import sizer_settings as sizer_settings
     from calibrated_sizing.conformance import check_calibrator as check_calibrator
     from calibrated_sizing.conformance import check_rule as check_rule
     from calibrated_sizing.errors import InputError as InputError
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from calibrated_sizing.metrics.calibration import ece as ece
     from calibrated_sizing.metrics.calibration import log_loss as log_loss
     from calibrated_sizing.metrics.calibration import mce as mce
+    from calibrated_sizing.pipeline.frames import label_trades as label_trades
     from calibrated_sizing.pipeline.live import Pipeline as Pipeline
     from calibrated_sizing.sizing.fitted import Ecdf as Ecdf
     from calibrated_sizing.sizing.fitted import Linear as Linear
@@ -66,11 +68,13 @@ _MODULES = {
     "calibration.own": "OwnCalibrator",
     "calibration.rolling": "walk_forward",
     "comparison": "Comparison run",
+    "config": "sizer_settings",
     "conformance": "check_calibrator check_rule",
     "errors": "InputError SizingWarning",
     "inputs.prices": "read_prices",
     "logits": "combine to_logit",
     "metrics.calibration": "brier ece log_loss mce",
+    "pipeline.frames": "label_trades",
     "pipeline.live": "Pipeline",
     "sizing.fitted": "Ecdf Linear OptimalLinear OptimalSigmoid",
     "sizing.formulas": "Confidence DePrado Fixed VolatilityTarget",

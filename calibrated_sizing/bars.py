@@ -1,6 +1,6 @@
 """The pipeline's input: one row for each symbol and bar, sorted by time and then by symbol."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,12 +45,14 @@ def supplied_outcomes(outcomes: Floats, resolved_at: Ints) -> tuple[Floats, Ints
     return outcomes, np.where(np.isnan(outcomes) | (resolved_at == pd.NaT.value), NEVER, resolved_at)
 
 
-def interleave(by_symbol: Sequence[Records]) -> Records:
-    """Each symbol's bars, merged into time order."""
-    if len(by_symbol) == 1:
-        return by_symbol[0]
-    bars = np.concatenate(by_symbol)
-    return bars.take(np.argsort(bars["time"], kind="stable"))
+def interleave(times: Sequence[Ints], by_symbol: Iterable[Records]) -> Records:
+    """Each symbol's bars, which have these times, merged into time order. They may be made one at a time."""
+    order = np.concatenate(times).argsort(kind="stable")
+    places, bars = np.empty_like(order), np.empty(len(order), BAR)
+    places[order] = np.arange(len(order))
+    for one, rows in zip(by_symbol, np.split(places, np.cumsum([*map(len, times)])[:-1]), strict=True):
+        bars.put(rows, one)
+    return bars
 
 
 def check_prices(bars: Records, symbols: Sequence[str]) -> None:

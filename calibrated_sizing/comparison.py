@@ -37,8 +37,8 @@ class Comparison(Results):
         writers = (
             csv_writer(lambda: [self.summary.reset_index()]),
             csv_writer(lambda: [self.equity.reset_index()]),
-            csv_writer(self.decisions_by_run),
-            csv_writer(self.orders_by_run),
+            csv_writer(self.decisions_in_parts),
+            csv_writer(self.orders_in_parts),
             yaml_writer(self.config.resolved()),
             text_writer(self.report),
         )

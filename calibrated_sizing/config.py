@@ -155,6 +155,21 @@ def load_config(given: ConfigLike, changes: Mapping[str, Any] | None = None) -> 
     return Draft.read(given).changed(changes or {}).validate()
 
 
+def sizer_settings(config: ConfigLike, run: str | None = None) -> dict[str, Any]:
+    """One run of a config, such as a sweep's best.yaml, as settings for `CalibratedSizer` or `Pipeline`.
+
+    `run` is "calibrator/rule". It may be left out if there is one run, or one besides the raw ones.
+    """
+    loaded = load_config(config)
+    policies = {"/".join(names): policy for names, policy in loaded.policies().items()}
+    calibrated = [name for name, policy in policies.items() if policy.chosen_calibrator.type != "none"] or [*policies]
+    name = run or (calibrated[0] if len(calibrated) == 1 else None)
+    if name not in policies:
+        raise InputError(f"run is {name!r}; {suggest(name or '', policies)}")
+    has_sides = any(source.side for source in by_symbol(loaded.signals).values())
+    return dict(policies[name]) | {"signal": "trade" if has_sides else "direction"}
+
+
 def _with_setting(content: Any, key: str, value: Any, shorthand: str) -> dict[str, Any]:
     """A copy in which the dotted `key` is `value`. A plain value on the way stands for its `shorthand` key."""
     if isinstance(content, Settings):

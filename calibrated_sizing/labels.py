@@ -41,7 +41,8 @@ class Label(Settings):
 
 TRADE = record(
     floats="logit flat flat_within side take_profit stop_loss gain_unit loss_unit entry exit outcome",
-    ints="time symbol row age horizon shares_for resolves released overlapping barrier next",
+    ints="time resolves overlapping",
+    **dict.fromkeys(("symbol", "row", "age", "horizon", "shares_for", "released", "barrier", "next"), (np.int32,)),
 )
 """`row` and `released` are the rows of this chunk where it joined and left the position, or negative.
 It has a share of the position for `shares_for` bars at most."""

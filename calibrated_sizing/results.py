@@ -21,7 +21,7 @@ from calibrated_sizing.verdict import verdict
 from calibrated_sizing.workers import Progress, execute_all
 
 _FRACTIONS = (0.05, 0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
-_REPLAYED_ROWS = 20_000_000
+_REPLAYED_ROWS, _PART_ROWS = 20_000_000, 100_000
 
 
 class Results:
@@ -112,29 +112,31 @@ class Results:
     @cached_property
     def decisions(self) -> pd.DataFrame:
         """A row for each run, symbol and bar, with each step from `logit` to `target_weight`."""
-        return pd.concat(self.decisions_by_run(), ignore_index=True)
+        return pd.concat(self.decisions_in_parts(), ignore_index=True)
 
-    def decisions_by_run(self) -> Iterator[pd.DataFrame]:
+    def decisions_in_parts(self) -> Iterator[pd.DataFrame]:
         market = self.study.market
         for name, one in self.runs.items():
-            yield self._named(to_frame(trace(one.decisions), market.symbols, market.zone), name)
+            for start in range(0, len(market.bars), _PART_ROWS):
+                rows = trace(one.decisions, start, start + _PART_ROWS)
+                yield self._named(to_frame(rows, market.symbols, market.zone), name)
 
     @cached_property
     def orders(self) -> pd.DataFrame:
         """A row for each fill. `price` includes slippage."""
-        return pd.concat(self.orders_by_run(), ignore_index=True)
+        return pd.concat(self.orders_in_parts(), ignore_index=True)
 
-    def orders_by_run(self) -> Iterator[pd.DataFrame]:
+    def orders_in_parts(self) -> Iterator[pd.DataFrame]:
         for name, one in self.runs.items():
-            fills = one.execution.fills
-            columns = {
-                "time": self.index(fills["time"]),
-                "symbol": pd.Categorical.from_codes(fills["symbol"], self.study.market.symbols),
-                **{column: fills[column] for column in ("units", "price", "commission")},
-                "slippage": slippage_by_fill(fills, self.study.multipliers, self.study.broker.slippage),
-                "reason": pd.Categorical.from_codes(fills["reason"], REASONS),
-            }
-            yield self._named(pd.DataFrame(columns), name)
+            for fills in np.array_split(one.execution.fills, 1 + len(one.execution.fills) // _PART_ROWS):
+                columns = {
+                    "time": self.index(fills["time"]),
+                    "symbol": pd.Categorical.from_codes(fills["symbol"], self.study.market.symbols),
+                    **{column: fills[column] for column in ("units", "price", "commission")},
+                    "slippage": slippage_by_fill(fills, self.study.multipliers, self.study.broker.slippage),
+                    "reason": pd.Categorical.from_codes(fills["reason"], REASONS),
+                }
+                yield self._named(pd.DataFrame(columns), name)
 
     @property
     def notes(self) -> list[str]:

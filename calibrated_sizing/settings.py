@@ -1,10 +1,21 @@
 """The base of every group of settings: frozen, validated, with short errors."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from calibrated_sizing.errors import InputError, suggest
@@ -64,7 +75,7 @@ def _resolve(path: Path, info: ValidationInfo) -> Path:
 FilePath = Annotated[Path, AfterValidator(_resolve)]
 
 
-def chooser(*classes: type[Settings], own: type[Settings]) -> Callable[[Any, ValidationInfo], Settings]:
+def chooser(*classes: type[Settings], own: type[Settings]) -> BeforeValidator:
     """A validator that builds one of `classes` from its name, or from a mapping whose `type` is its name.
 
     The user's own class, named as "file.py:Class" or given as an object, becomes `own`.
@@ -88,7 +99,8 @@ def chooser(*classes: type[Settings], own: type[Settings]) -> Callable[[Any, Val
             raise ValueError(f"unknown type {name!r}; {suggest(name, kinds)}")
         return kinds[name].model_validate(settings, context=info.context)
 
-    return choose
+    names = Annotated[str, Field(json_schema_extra={"anyOf": [{"enum": [*kinds]}, {"pattern": ":"}]})]
+    return BeforeValidator(choose, json_schema_input_type=reduce(or_, (*classes, own, names)))
 
 
 def _explain(error: ValidationError) -> str:

@@ -45,7 +45,7 @@ def as_bars(*frames, cost=0.0002):
     for number, frame in enumerate(frames):
         columns = {name: frame[name] for name in (*PRICES, "logit", "side") if name in frame}
         by_symbol.append(make_bars(columns | {"time": to_microseconds(frame.index), "symbol": number, "cost": cost}))
-    return interleave(by_symbol)
+    return interleave([bars["time"] for bars in by_symbol], by_symbol)
 
 
 def run(frames, **settings):

@@ -11,7 +11,7 @@ import calibrated_sizing as cs
 
 def assert_same(make):
     slow, fast = make("backtrader"), make("fast")
-    np.testing.assert_allclose(fast.equity, slow.equity, rtol=0, atol=0.005)
+    np.testing.assert_array_equal(fast.equity, slow.equity)
     np.testing.assert_allclose(fast.decisions["target_weight"], slow.decisions["target_weight"], atol=1e-9)
     orders = (one.orders.sort_values(["run", "time", "symbol", "reason"], ignore_index=True) for one in (fast, slow))
     pd.testing.assert_frame_equal(*orders, rtol=1e-6, atol=1e-6)

@@ -91,7 +91,7 @@ def test_a_failure_midway_leaves_the_old_results(tmp_path, monkeypatch):
     def full_disk():
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(second, "decisions_by_run", full_disk)
+    monkeypatch.setattr(second, "decisions_in_parts", full_disk)
     with pytest.raises(cs.InputError, match="No space left"):
         second.save(tmp_path)
     assert contents(tmp_path) == before

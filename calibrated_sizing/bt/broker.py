@@ -22,7 +22,10 @@ class _MarkedToMarket(bt.CommInfoBase):
         return 0.0
 
     def _getcommission(self, size: float, price: float, pseudoexec: bool) -> float:
-        return float(abs(size) * (self.p.commission * price * self.p.mult + self.p.per_unit))
+        return float(abs(size) * (price * (self.p.commission * self.p.mult) + self.p.per_unit))
+
+    def cashadjust(self, size: float, price: float, newprice: float) -> float:
+        return float(size * ((newprice - price) * self.p.mult))
 
 
 class MarginBroker(adapter.LimitsDoNotSlip):
@@ -48,6 +51,13 @@ class MarginBroker(adapter.LimitsDoNotSlip):
 
     def next(self) -> None:
         self._step += 1
+        # Symbols are settled and filled in one fixed order, so that sums round as in the fast engine.
+        if self._step == 0:
+            self._units()
+        if len(self.pending) > 1 and not self._notifies:
+            orders = sorted(self.pending, key=lambda order: self._numbers[id(order.data)])
+            self.pending.clear()
+            self.pending.extend(orders)
         if self._terms.borrow_rate or self._terms.financing_rate:
             self._next_with_financing()
         else:

@@ -64,9 +64,9 @@ class Follower:
             plan or self._state or self._side_from_orders or self.learns_brackets
         )
         if is_settled and adapter.is_preloaded(strategy) and all(one.is_all_lines for one in self.signals):
-            bars = interleave([one.whole() for one in self.signals])
+            wholes = [one.whole() for one in self.signals]
             self._check_logits()
-            self._advance(bars)
+            self._advance(interleave([bars["time"] for bars in wholes], wholes))
         self._ahead = self._decisions is not None
 
     def _find_signals(self, logit: Any, side: Any) -> None:

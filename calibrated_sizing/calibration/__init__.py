@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import BeforeValidator, SerializeAsAny
+from pydantic import SerializeAsAny
 
 from calibrated_sizing.calibration.adaptive import Adaptive
 from calibrated_sizing.calibration.base import Calibrator
@@ -13,4 +13,4 @@ from calibrated_sizing.calibration.own import OwnCalibrator
 from calibrated_sizing.settings import chooser
 
 CALIBRATORS = Uncalibrated, Temperature, Platt, Beta, Isotonic, VennAbers, Adaptive, BaseRate
-AnyCalibrator = Annotated[SerializeAsAny[Calibrator], BeforeValidator(chooser(*CALIBRATORS, own=OwnCalibrator))]
+AnyCalibrator = Annotated[SerializeAsAny[Calibrator], chooser(*CALIBRATORS, own=OwnCalibrator)]

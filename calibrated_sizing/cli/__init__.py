@@ -23,11 +23,6 @@ Set = Annotated[
 ]
 
 
-@app.callback()
-def _commands() -> None:
-    pass
-
-
 @app.command()
 def run(config: ConfigFile, out: Out = None, engine: Engine = None, assignments: Set = None) -> None:
     """Backtest every calibrator with every sizing rule, and compare them."""
@@ -95,6 +90,22 @@ def audit(
         typer.echo(json.dumps(result.to_dict(), indent=1))
     else:
         terminal.show_audit(result)
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or existing folder.")]) -> None:
+    """Write the example configs, data and strategies into a folder."""
+    from calibrated_sizing.examples import write_examples
+
+    typer.echo(f"Wrote {write_examples(folder)} files. In {folder}, try: calibrated-sizing run configs/quickstart.yaml")
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of the YAML config, for an editor to complete and check it."""
+    from calibrated_sizing.config import Config
+
+    typer.echo(json.dumps(Config.model_json_schema(), indent=1))
 
 
 def main() -> None:

@@ -24,7 +24,7 @@ class Broker(Instrument):
     """Yearly rate on the value of long positions beyond equity."""
 
 
-FILL = record(floats="units price commission", ints="time symbol reason")
+FILL = record(floats="units price commission", ints="time", symbol=(np.int32,), reason=(np.int32,))
 REASONS = ("rebalance", "barrier", "delisted", "limit_order")
 REBALANCE, BARRIER, DELISTED, LIMIT_ORDER = range(len(REASONS))
 

@@ -1,4 +1,9 @@
-"""backtrader's fills, replayed in compiled code. It follows the broker's arithmetic in the broker's order."""
+"""backtrader's fills, replayed in compiled code.
+
+The arithmetic is the broker's, in the broker's order, so that no rounding can tip an order by a lot.
+"""
+
+import math
 
 import numpy as np
 
@@ -55,7 +60,7 @@ def _replay(
             symbol = waiting if at_close else bars[waiting].symbol
             holding, units = book[symbol], book[symbol].order
             if units != 0:
-                price = (holding.price if at_close else bars[waiting].open) * (1 + np.sign(units) * slippage)
+                price = _slipped(holding.price if at_close else bars[waiting].open, units, slippage)
                 cash, is_whole = _fill(holding, fills[filled], cash, units, price)
                 filled += _log(fills[filled], last_time if at_close else time, symbol, REBALANCE)
                 holding.order, rejected = 0.0, rejected + (not is_whole)
@@ -65,22 +70,21 @@ def _replay(
             book[bars[row].symbol].price = bars[row].close
         for symbol in range(len(book)):
             holding = book[symbol]
-            cash += holding.units * (holding.price - holding.marked) * holding.multiplier
+            cash += holding.units * ((holding.price - holding.marked) * holding.multiplier)
             holding.marked = holding.price
-        cash, financing = cash - charge, financing + charge
+        if is_financed:
+            cash, financing = cash - charge, financing + charge
 
         while gone < len(retired) and retired[gone, 0] == start:
             holding = book[retired[gone, 1]]
-            holding.order, price = 0.0, holding.price * (1 - np.sign(holding.units) * slippage)
+            holding.order, price = 0.0, _slipped(holding.price, -holding.units, slippage)
             cash, _ = _fill(holding, fills[filled], cash, -holding.units, price)
             filled, gone = filled + _log(fills[filled], time, retired[gone, 1], DELISTED), gone + 1
         for row in range(start, end):
             if targets[row].kept < 1:
                 holding = book[bars[row].symbol]
                 units = barrier_order(holding, targets[row].kept)
-                cash, _ = _fill(
-                    holding, fills[filled], cash, units, targets[row].exit_price * (1 + np.sign(units) * slippage)
-                )
+                cash, _ = _fill(holding, fills[filled], cash, units, _slipped(targets[row].exit_price, units, slippage))
                 filled += _log(fills[filled], time, bars[row].symbol, BARRIER)
         equity[step], step = cash, step + 1
         if cash <= 0:
@@ -91,21 +95,23 @@ def _replay(
 
 
 @inlined
+def _slipped(price: float, units: float, slippage: float) -> float:
+    return price * (1 + math.copysign(slippage, units)) if slippage else price
+
+
+@inlined
 def _fill(holding: Record, fill: Record, cash: float, units: float, price: float) -> tuple[float, bool]:
-    """The closing part, then the opening part, which is refused if it would leave no cash."""
-    held, after = holding.units, holding.units + units
-    closed = 0.0 if held * units >= 0 else units if held * after >= 0 else -held
-    opened = units if closed == 0 else 0.0 if held * after >= 0 else after
-    fee = holding.commission * price * holding.multiplier + holding.fee_per_unit
-    cash = cash - abs(closed) * fee - closed * (price - holding.marked) * holding.multiplier
-    is_whole = opened == 0 or cash - abs(opened) * fee >= 0
-    if not is_whole:
-        opened = 0.0
-    elif opened != 0:
-        cash = cash - abs(opened) * fee + (after - opened) * (price - holding.marked) * holding.multiplier
-        holding.marked = price
-    holding.units = held + (closed + opened)
-    fill.units, fill.price, fill.commission = closed + opened, price, abs(closed) * fee + abs(opened) * fee
+    """The part that opens is refused if closing and fees leave no cash."""
+    held = holding.units
+    closed = min(max(units, min(-held, 0.0)), max(-held, 0.0))
+    opened, fee = units - closed, price * (holding.commission * holding.multiplier) + holding.fee_per_unit
+    gain = (price - holding.marked) * holding.multiplier
+    cash = cash - abs(closed) * fee - closed * gain
+    is_whole = cash - abs(opened) * fee >= 0 or opened == 0
+    if opened != 0 and is_whole:
+        cash, holding.marked = cash - abs(opened) * fee + (held + units - opened) * gain, price
+    fill.units, fill.price = closed + opened * is_whole, price
+    holding.units, fill.commission = held + fill.units, abs(fill.units) * fee
     return cash, is_whole
 
 

@@ -1,8 +1,10 @@
 """Prices and signals, joined into the pipeline's bars."""
 
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from calibrated_sizing.bars import DAY, NEVER, PRICES, check_prices, interleave, make_bars, show_time, to_index
 from calibrated_sizing.compiled import Floats, Ints, Records
@@ -35,20 +37,24 @@ def load_market(price_sources: Prices, signal_sources: Signals) -> Market:
         loaded, its_cautions = load_signals(signal_source)
         signals |= _named(loaded, name)
         cautions += its_cautions
+    pa.default_memory_pool().release_unused()  # it would keep several times the files' size
     prices, signals = _pair(prices, signals)
     sources = [*by_symbol(price_sources).values(), *by_symbol(signal_sources).values()]
     zones = {source.timezone for source in sources if source.timezone}
     zone_name = zones.pop() if len(zones) == 1 else None
 
     clocks, zone = _clocks(prices, zone_name)
-    by_number, matched = [], 0
-    for number, (symbol, series) in enumerate(prices.items()):
+
+    def bars_of(number: int, symbol: str) -> Records:
+        series = prices[symbol]
         bars = make_bars({role: series.values[role] for role in PRICES} | {"time": clocks[symbol], "symbol": number})
         if symbol in signals:
-            matched += _attach(bars, series, signals[symbol], zone_name, cautions)
-        by_number.append(bars)
-        cautions += split_cautions(symbol, series)
-    bars = interleave(by_number)
+            _attach(bars, series, signals[symbol], zone_name, cautions)
+        cautions.extend(split_cautions(symbol, series))
+        return bars
+
+    bars = interleave([*clocks.values()], starmap(bars_of, enumerate(prices)))
+    matched = np.count_nonzero(~np.isnan(bars["logit"]))
     check_prices(bars, list(prices))
     if not matched:
         symbol = next(symbol for symbol in prices if symbol in signals)
@@ -118,8 +124,8 @@ def _aware(series: Series, zone_name: str | None) -> Times:
     return series.times if series.times.zone else series.times.in_zone(zone_name, series.file)
 
 
-def _attach(bars: Records, prices: Series, signals: Series, zone_name: str | None, cautions: list[str]) -> int:
-    """Put each signal on the first bar to close at or after it, and return how many were kept."""
+def _attach(bars: Records, prices: Series, signals: Series, zone_name: str | None, cautions: list[str]) -> None:
+    """Put each signal on the first bar to close at or after it. Of several, the last stays."""
     by_date = signals.times.are_dates
     if prices.times.zone is None and signals.times.zone is None:
         on_wall, bar_times, times = True, prices.times.wall, signals.times.wall
@@ -151,7 +157,6 @@ def _attach(bars: Records, prices: Series, signals: Series, zone_name: str | Non
         resolves = np.full(len(wall), NEVER)
         resolves[known] = np.r_[bars["time"], NEVER - 1][_rows_at(bar_times, times, resolved.are_dates)]
         bars["resolves"][rows[kept]] = resolves
-    return int(kept.sum())
 
 
 def _rows_at(bar_times: Ints, times: Ints, by_date: bool) -> Ints:

@@ -123,7 +123,7 @@ def one_or_by_symbol(kind: type[Source]) -> WrapValidator:
             return one().validate_python(given, context=info.context)
         return several().validate_python({str(name): source for name, source in given.items()}, context=info.context)
 
-    return WrapValidator(validate)
+    return WrapValidator(validate, json_schema_input_type=str | kind | dict[str, str | kind])  # type: ignore[valid-type]
 
 
 Prices = Annotated[PriceSource | dict[str, PriceSource], one_or_by_symbol(PriceSource)]

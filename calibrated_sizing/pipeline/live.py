@@ -15,9 +15,7 @@ from calibrated_sizing.bars import (
     AWAITED,
     BAR,
     FROM_PRICES,
-    PRICES,
     check_prices,
-    make_bars,
     show_time,
     supplied_outcomes,
     to_microseconds,
@@ -25,7 +23,8 @@ from calibrated_sizing.bars import (
 from calibrated_sizing.calibration.base import NO_SKILL_TEMPERATURE
 from calibrated_sizing.compiled import Records
 from calibrated_sizing.errors import InputError, listed, suggest
-from calibrated_sizing.logits import as_numbers, as_score, as_scores, as_shares, to_logit
+from calibrated_sizing.logits import as_score, as_shares, to_logit
+from calibrated_sizing.pipeline.frames import to_bars, with_plain_names
 from calibrated_sizing.pipeline.policy import Policy
 from calibrated_sizing.pipeline.state import load_state, save_state, saved_settings
 from calibrated_sizing.pipeline.stream import UNNAMED, Stream
@@ -100,11 +99,11 @@ class Pipeline:
         The frame is indexed by time, with `close` and any of `open`, `high`, `low`, `logit` or
         `probability`, `side`, `symbol`, and `outcome` with `resolved_at`. Returns the new decisions.
         """
-        bars = self._to_bars(frame.rename(columns=lambda name: str(name).strip().lower()))
-        bars = bars.take(np.lexsort((bars["symbol"], bars["time"])))
+        frame = with_plain_names(frame)
+        logits = self._logits_in(frame)
+        self._check_sides("side" in frame, logits is not None)
+        bars, _ = to_bars(frame, logits, self._number, self._cost)
         bars = bars[bars["time"] > self._stream.latest["time"][bars["symbol"]]]
-        if len(twice := np.flatnonzero((np.diff(bars["time"]) == 0) & (np.diff(bars["symbol"]) == 0))):
-            raise InputError(f"Pipeline: two rows for one symbol at {show_time(bars['time'][twice[0]])}; keep one")
         check_prices(bars, self._stream.symbols)
         rows, cuts = np.empty(len(bars), TRACE), bars["time"].searchsorted(bars["time"][::_CHUNK]).tolist()
         for start, end in pairwise(dict.fromkeys([*cuts, len(bars)])):
@@ -143,27 +142,6 @@ class Pipeline:
         if equity is not None and not math.isfinite(equity):
             raise InputError(f"Pipeline: equity is {equity}; give a finite amount")
         return self._stream.advance(bars, 1.0 if equity is None else self._stream.throttle(float(equity)))[1]
-
-    def _to_bars(self, frame: pd.DataFrame) -> Records:
-        if not isinstance(frame.index, pd.DatetimeIndex) or frame.index.hasnans or "close" not in frame:
-            raise InputError(f"Pipeline: give a frame indexed by time, with `close`; found {listed(frame.columns)}")
-        columns: dict[str, Any] = {name: as_numbers(frame.get(name, frame["close"]), name) for name in PRICES}
-        columns["symbol"] = (
-            frame["symbol"].map({name: self._number(name) for name in frame["symbol"].unique()})
-            if "symbol" in frame
-            else self._number(None)
-        )
-        if (logits := self._logits_in(frame)) is not None:
-            columns["logit"], columns["flat"] = as_scores(logits)
-            self._check_sides("side" in frame, True)
-            if "side" in frame:
-                columns["side"] = np.sign(np.nan_to_num(as_numbers(frame["side"], "side")))
-                columns["logit"][columns["side"] == 0] = np.nan
-        if "resolved_at" in frame and "outcome" in frame:
-            columns["outcome"], columns["resolves"] = supplied_outcomes(
-                as_shares(frame["outcome"], "outcome"), to_microseconds(frame["resolved_at"])
-            )
-        return make_bars(columns | {"time": to_microseconds(frame.index), "cost": self._cost})
 
     def _logits_in(self, frame: pd.DataFrame) -> Any:
         if self._stream.policy.classes == 2:

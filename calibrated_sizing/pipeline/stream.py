@@ -9,7 +9,7 @@ from calibrated_sizing.compiled import Records
 from calibrated_sizing.history import History
 from calibrated_sizing.pipeline.policy import Policy
 from calibrated_sizing.pipeline.stages import Decider, Decisions, Forecaster, Observer
-from calibrated_sizing.pipeline.trace import BLANK_TRACE, trace
+from calibrated_sizing.pipeline.trace import BLANK_TRACE, keep_last, trace
 from calibrated_sizing.sizing.limits import apply_throttle, throttle
 
 UNNAMED = "asset"
@@ -56,7 +56,9 @@ class Stream:
         decisions = self.decider.advance(observation, self.forecaster.advance(observation))
         if share < 1:
             apply_throttle(decisions.targets, 0, len(bars), share)
-        return decisions, trace(decisions, self.latest)
+        rows = trace(decisions)
+        keep_last(rows, self.latest)
+        return decisions, rows
 
     def keep_for_first_bracket(self, bars: Records) -> None:
         if not self._has_brackets():

@@ -21,13 +21,13 @@ BLANK_TRACE = np.zeros(1, TRACE)
 BLANK_TRACE[_STEPS.split()] = np.nan
 
 
-def trace(decisions: Decisions, latest: Records | None = None) -> Records:
-    """Also keeps each symbol's last row in `latest`."""
+def trace(decisions: Decisions, start: int = 0, end: int | None = None) -> Records:
+    """Of the bars from `start` to `end`."""
     ledger, _, bets = decisions.observation
-    rows = np.empty(len(ledger.bars), TRACE)
-    _fill(rows, BLANK_TRACE, ledger.bars, ledger.volatility, ledger.trades[ledger.carried :], bets, *decisions[1:])
-    if latest is not None:
-        _keep_last(rows, latest)
+    rows = np.empty(len(ledger.bars[start:end]), TRACE)
+    _fill(
+        rows, BLANK_TRACE, start, ledger.bars, ledger.volatility, ledger.trades[ledger.carried :], bets, *decisions[1:]
+    )
     return rows
 
 
@@ -49,6 +49,7 @@ def to_frame(rows: Records, symbols: Sequence[str], zone: Any = None) -> pd.Data
 def _fill(
     rows: Records,
     blank: Records,
+    start: int,
     bars: Records,
     volatility: Floats,
     signals: Records,
@@ -59,13 +60,13 @@ def _fill(
 ) -> None:
     for i in range(len(rows)):
         rows[i] = blank[0]
-        row, bar, target = rows[i], bars[i], targets[i]
-        row.time, row.symbol, row.logit, row.volatility = bar.time, bar.symbol, bar.logit, volatility[i, 0]
+        row, bar, target = rows[i], bars[start + i], targets[start + i]
+        row.time, row.symbol, row.logit, row.volatility = bar.time, bar.symbol, bar.logit, volatility[start + i, 0]
         row.average, row.band, row.position_risk = target.average, target.band, target.risk
-        row.yearly_volatility = volatility[i, 1]
+        row.yearly_volatility = volatility[start + i, 1]
         row.target_weight, row.active_signals, row.limit = target.weight, target.active, target.limit
-    for i in range(len(signals)):
-        row, bet, forecast, size = rows[signals[i].row], bets[i], forecasts[i], sizes[i]
+    for i in range(np.searchsorted(signals["row"], start), np.searchsorted(signals["row"], start + len(rows))):
+        row, bet, forecast, size = rows[signals[i].row - start], bets[i], forecasts[i], sizes[i]
         row.probability, row.uncertainty = forecast.probability, forecast.uncertainty
         row.slope, row.intercept = forecast.slope, forecast.intercept
         row.side, row.win, row.loss = size.side, bet.win, bet.loss
@@ -73,6 +74,6 @@ def _fill(
 
 
 @compiled
-def _keep_last(rows: Records, latest: Records) -> None:
+def keep_last(rows: Records, latest: Records) -> None:
     for i in range(len(rows)):
         latest[rows[i].symbol] = rows[i]

@@ -191,12 +191,14 @@ class Figures:
     @cached_property
     def _by_confidence(self) -> tuple[Floats, dict[str, tuple[Floats, Any]]]:
         """Each bucket's stated confidence, and each run's mean size and total gain in it, after limits."""
-        signals, moves = self._study.signals.take(self._scored), self._study.moves[self._scored]
+        signals = {name: self._study.signals[name][self._scored] for name in ("side", "row")}
+        moves = self._study.moves[self._scored]
         confidence = np.where(signals["side"] != 0, self._raw, np.maximum(self._raw, 1 - self._raw))
         buckets = np.unique(bin_numbers(confidence, 6, "mass"), return_inverse=True)[1]
         counts, by_run = np.bincount(buckets), {}
         for name, run in self._results.runs.items():
-            targets, sizes = run.decisions.targets.take(signals["row"]), run.decisions.sizes["size"][self._scored]
+            targets = {field: run.decisions.targets[field][signals["row"]] for field in ("weight", "average", "active")}
+            sizes = run.decisions.sizes["size"][self._scored]
             allowed = np.divide(
                 targets["weight"], targets["average"], np.zeros(len(sizes)), where=targets["average"] != 0
             )

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import BeforeValidator, SerializeAsAny
+from pydantic import SerializeAsAny
 
 from calibrated_sizing.settings import chooser
 from calibrated_sizing.sizing.base import Rule
@@ -12,4 +12,4 @@ from calibrated_sizing.sizing.kelly import Kelly, KellyBinary
 from calibrated_sizing.sizing.own import OwnRule
 
 RULES = Kelly, KellyBinary, Fixed, Confidence, Linear, Ecdf, DePrado, OptimalLinear, OptimalSigmoid, VolatilityTarget
-AnyRule = Annotated[SerializeAsAny[Rule], BeforeValidator(chooser(*RULES, own=OwnRule))]
+AnyRule = Annotated[SerializeAsAny[Rule], chooser(*RULES, own=OwnRule)]

@@ -79,5 +79,5 @@ def throttle(peak: Floats, equity: float, max_drawdown: float) -> float:
 
 @inlined
 def apply_throttle(targets: Records, start: int, end: int, share: float) -> None:
-    for row in range(start, end):
+    for row in range(start, end if share < 1 else start):
         restrict(targets[row], targets[row].weight * share, MAX_DRAWDOWN)

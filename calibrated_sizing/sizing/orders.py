@@ -43,7 +43,7 @@ def whole_lots(units: float, lot_size: float) -> float:
     """Toward zero, so that no limit is passed, but forgiving the last digits of a division."""
     if lot_size == 0:
         return units
-    return float(np.trunc(units / lot_size * (1 + 1e-12)) * lot_size)
+    return float(np.trunc(units * ((1 + 1e-12) / lot_size)) * lot_size)
 
 
 @inlined
@@ -52,26 +52,37 @@ def plan_orders(
 ) -> None:
     """Set `order` for the symbols in rows `start` to `end`, which have one time, at this `share` of full size."""
     apply_throttle(targets, start, end, share)
-    free, needed = equity, 0.0
+    needed = 0.0
+    for row in range(start, end):
+        holding = book[bars[row].symbol]
+        holding.price = bars[row].close
+        if holding.margin > 0:
+            needed += abs(targets[row].weight) * equity / (holding.price * holding.multiplier) * holding.margin
+    if needed > 0:
+        _keep_within_margin(book, bars, targets, start, end, equity, needed)
+    for row in range(start, end):
+        holding, target = book[bars[row].symbol], targets[row]
+        units = whole_lots(equity * (target.weight / (holding.price * holding.multiplier)), holding.lot_size)
+        holding.order = units - holding.units
+        if math.fabs(holding.order) < 1e-11 * abs(units):
+            holding.order = 0.0
+        elif abs(holding.order) < holding.min_order * (1 - 1e-9) and units != 0:
+            holding.order = 0.0 if units * holding.units >= 0 else -holding.units
+        holding.too_small += (target.weight != 0) & (holding.units + holding.order == 0)
+
+
+@inlined
+def _keep_within_margin(
+    book: Records, bars: Records, targets: Records, start: int, end: int, free: float, needed: float
+) -> None:
     for number in range(len(book)):
         free -= abs(book[number].units + book[number].order) * book[number].margin
     for row in range(start, end):
         holding = book[bars[row].symbol]
-        holding.price = bars[row].close
         free += abs(holding.units + holding.order) * holding.margin
-        needed += abs(targets[row].weight) * equity / (holding.price * holding.multiplier) * holding.margin
     for row in range(start, end):
-        holding, target = book[bars[row].symbol], targets[row]
-        if needed > free and holding.margin > 0:
-            restrict(target, target.weight * max(free, 0.0) / needed, MARGIN)
-        units = whole_lots(target.weight * equity / (holding.price * holding.multiplier), holding.lot_size)
-        holding.order = units - holding.units
-        if math.fabs(holding.order) < 1e-11 * abs(units):
-            holding.order = 0.0
-        elif units != 0 and abs(holding.order) < holding.min_order * (1 - 1e-9):
-            holding.order = 0.0 if units * holding.units >= 0 else -holding.units
-        if target.weight != 0 and holding.units + holding.order == 0:
-            holding.too_small += 1
+        if book[bars[row].symbol].margin > 0:
+            restrict(targets[row], targets[row].weight * max(free, 0.0) / needed, MARGIN)
 
 
 @inlined

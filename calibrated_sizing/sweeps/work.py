@@ -43,6 +43,8 @@ class Worker:
     """Keeps the last study and calibration, which the next batch most often shares."""
 
     def __init__(self) -> None:
+        # Freeing one large block makes glibc keep freed memory, instead of faulting it in for every variant.
+        np.empty(30_000_000, np.uint8)
         self._study: tuple[str, Study] | None = None
         self._calibration: tuple[Any, Records, dict[str, float]] | None = None
 
