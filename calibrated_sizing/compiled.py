@@ -27,6 +27,10 @@ def _fingerprint() -> str:
 
 _FINGERPRINT = _fingerprint()
 
+# numba names machine code for a record type by a counter that restarts in each process. Code cached by two
+# processes for two types could share a name, and one would run in the other's place. So name it by its fields.
+numba.types.Record.mangling_args = property(lambda record: ("Record", (zlib.crc32(record.name.encode()),)))
+
 
 def compiled(function: Function, **options: Any) -> Function:
     """Compile on first call, and keep the result on disk where there is a folder to write to."""

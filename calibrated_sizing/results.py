@@ -163,7 +163,9 @@ class Results:
             if execution.ruined:
                 when = show_time(self.equity.index[len(execution.equity) - 1])
                 notes.append(f"{name} was ruined on {when}: its equity was gone, so its run ends there.")
-            if execution.too_small > 0.05 * len(execution.equity) or (execution.too_small and not len(execution.fills)):
+            if execution.too_small > 0.05 * len(self.study.market.bars) or (
+                execution.too_small and not len(execution.fills)
+            ):
                 notes.append(
                     f"{name} wanted less than one lot on {execution.too_small:,} bars and held nothing; "
                     "raise broker.cash or lower lot_size."

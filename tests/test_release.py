@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import jsonschema
 import numpy as np
@@ -69,3 +71,9 @@ def test_what_format_1_stored_still_opens(tmp_path):
     with open_store(shutil.copy(STORED / "sweep-1.sqlite", tmp_path / "sweep.sqlite")) as store:
         outcomes = store.read(store.finished()).values()
     assert [json.loads(one.figures)["bars"] for one in outcomes] == [198] * 4
+
+
+def test_compiled_code_for_two_record_types_never_shares_a_name():
+    code = "import numba, calibrated_sizing.compiled as c; print(numba.from_dtype(c.record('{}')).mangling_args)"
+    names = [subprocess.check_output([sys.executable, "-c", code.format(field)]) for field in "ab"]
+    assert names[0] != names[1]

@@ -1,5 +1,6 @@
 """Calibrated sizes for a strategy that has its own entries and exits."""
 
+import inspect
 import math
 from functools import cached_property, partial
 from typing import Any
@@ -12,38 +13,8 @@ from calibrated_sizing.bt.follower import SETTINGS, Follower
 from calibrated_sizing.errors import InputError
 from calibrated_sizing.sizing.payoffs import loss_at_stop
 
-_ORDER_TERMS = [
-    "data",
-    "size",
-    "price",
-    "plimit",
-    "exectype",
-    "valid",
-    "tradeid",
-    "oco",
-    "trailamount",
-    "trailpercent",
-    "parent",
-    "transmit",
-]
-_BRACKET_TERMS = [
-    "data",
-    "size",
-    "price",
-    "plimit",
-    "exectype",
-    "valid",
-    "tradeid",
-    "trailamount",
-    "trailpercent",
-    "oargs",
-    "stopprice",
-    "stopexec",
-    "stopargs",
-    "limitprice",
-    "limitexec",
-    "limitargs",
-]
+_ORDER_TERMS = list(inspect.signature(bt.Strategy.buy).parameters)[1:]
+_BRACKET_TERMS = list(inspect.signature(bt.Strategy.buy_bracket).parameters)[1:]
 
 
 class CalibratedSizer(bt.Sizer):
@@ -133,19 +104,24 @@ class CalibratedSizer(bt.Sizer):
 
 
 class _Events(bt.Analyzer):
-    """Gives the sizer the bars that backtrader does not. It holds no reference to it, so results pickle."""
+    """Gives the sizer the bars that backtrader does not. It lets go at the end, so that results pickle."""
+
+    _follower: Follower | None = None
 
     def notify_cashvalue(self, cash: float, value: float) -> None:
-        if sizer := sizer_of(self.strategy):
-            sizer.follower.sync()
-            if sizer.follower.policy.max_drawdown:
-                sizer.follower.throttle(value)
+        sizer = self.strategy.getsizer()
+        self._follower = follower = sizer.follower if isinstance(sizer, CalibratedSizer) else None
+        if follower:
+            follower.sync()
+            if follower.policy.max_drawdown:
+                follower.throttle(value)
 
     def next(self) -> None:
-        if sizer := sizer_of(self.strategy):
-            sizer.follower.end_bar()
+        if self._follower:
+            self._follower.end_bar()
 
     def stop(self) -> None:
+        self._follower = None
         if sizer := sizer_of(self.strategy):
             sizer.close()
 

@@ -10,6 +10,8 @@ from calibrated_sizing.compiled import Record, Records, inlined, record
 from calibrated_sizing.settings import Settings
 from calibrated_sizing.sizing.limits import MARGIN, apply_throttle, restrict
 
+_NEGLIGIBLE_WEIGHT = 1e-3
+
 
 class Instrument(Settings):
     """How one symbol trades."""
@@ -68,7 +70,7 @@ def plan_orders(
             holding.order = 0.0
         elif abs(holding.order) < holding.min_order * (1 - 1e-9) and units != 0:
             holding.order = 0.0 if units * holding.units >= 0 else -holding.units
-        holding.too_small += (target.weight != 0) & (holding.units + holding.order == 0)
+        holding.too_small += (abs(target.weight) > _NEGLIGIBLE_WEIGHT) & (holding.units + holding.order == 0)
 
 
 @inlined
