@@ -110,17 +110,17 @@ class Desk:
         )
 
     def trade(self, orders: Iterable[tuple[int, float]], volatility: Callable[[int], float]) -> list[Any]:
-        """Send market orders: sales first, since they raise cash, and a reversal in two, so its exit is safe."""
-        legs = []
-        for number, units in orders:
-            held = self.expected(self._feeds[number])
-            reverses = held * (held + units) < 0 and terms.checks_cash(self._broker)
-            legs += [(number, -held), (number, held + units)] if reverses else [(number, units)]
+        """Send market orders, sales first since they raise cash."""
         sent = []
-        for number, units in sorted(legs, key=lambda leg: leg[1] > 0):
+        for number, units in sorted(orders, key=lambda order: order[1] > 0):
             feed = self._feeds[number]
-            reserve = terms.gap_reserve(self._broker, feed.close[0], volatility(number))
-            if size := self.afford(number, units, feed.close[0], reserve):
+            price = feed.close[0]
+            reserve = terms.gap_reserve(self._broker, price, volatility(number))
+            legs = [self.afford(number, units, price, reserve)]
+            # A reversal that strains the cash goes in two, so that a rejection cannot take its exit with it.
+            if legs[0] != units and (held := self.expected(feed)) * (held + legs[0]) < 0:
+                legs = [-held, held + legs[0]]
+            for size in filter(None, legs):
                 send = type(self._strategy).buy if size > 0 else type(self._strategy).sell
                 sent.append(self.track(send(self._strategy, feed, size=abs(size)), reserve))
         return sent

@@ -60,7 +60,7 @@ class Figures:
         return list(dict.fromkeys(ranked))[: _SHOWN_AT_FIRST if len(summary) <= _SHOWN_AT_FIRST else 4]
 
     def _trace(self, runs: list[str], name: str = "", **settings: Any) -> dict[str, Any]:
-        line = self.styles[runs[0]]
+        line = self.styles[next((run for run in runs if run in self.shown), runs[0])]
         drawn = {"marker": {"color": line["color"]} | (hatching(line) if "type" in settings else {})} | settings
         if "type" not in settings:
             drawn = {"mode": "lines", "line": line | {"width": 1.6}} | drawn
