@@ -1,6 +1,7 @@
 """The YAML file: what to read, and which runs to compare."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from pathlib import Path
@@ -81,6 +82,28 @@ class Config(Settings):
     @property
     def classes(self) -> int:
         return next(iter(by_symbol(self.signals).values())).classes
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, given: Any) -> Any:
+        """An empty section takes its defaults, and an entry with no `type` is of the type that it is named."""
+        if not isinstance(given, Mapping):
+            return given
+        content = {key: value for key, value in given.items() if value is not None}
+        for section in "calibrators", "rules":
+            if isinstance(entries := content.get(section), Mapping):
+                content[section] = {
+                    name: {"type": name, **(entry or {})} if isinstance(entry, Mapping | None) else entry
+                    for name, entry in entries.items()
+                }
+        return content
+
+    @model_validator(mode="after")
+    def _runs_have_distinct_names(self) -> Self:
+        names = Counter(f"{calibrator}/{rule}" for calibrator in self.chosen_calibrators for rule in self.rules)
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise ValueError(f"two runs would be named {repeated[0]!r}; take the slash out of a name")
+        return self
 
     @model_validator(mode="after")
     def _signals_are_of_one_kind(self) -> Self:

@@ -74,7 +74,7 @@ def as_text(cell: str) -> str:
 
 def _column(values: pd.Series) -> Any:
     if values.dtype.kind == "O":
-        codes, names = pd.factorize(values)
+        codes, names = pd.factorize(values.map(_flatten) if values.dtype == object else values)
         return pa.array([as_text(name) if isinstance(name, str) else str(name) for name in names], pa.string()).take(
             pa.array(codes, mask=codes < 0)
         )
@@ -86,3 +86,8 @@ def _column(values: pd.Series) -> Any:
     if values.dtype.kind == "M" and (values.dt.microsecond == 0).all():
         return cells.cast(pa.timestamp("s", cells.type.tz))
     return cells
+
+
+def _flatten(cell: Any) -> Any:
+    """A swept setting may be null, a list or a mapping."""
+    return json.dumps(cell, default=str) if isinstance(cell, Mapping | list | None) else cell

@@ -29,8 +29,10 @@ else:
 class _ShortErrors(_Model):
     # Overriding __init__ instead would make pydantic call it for nested models and lose the key's path.
     def __call__(cls, *args: Any, **settings: Any) -> Any:
+        if args:
+            raise InputError(f"{cls.__name__} was given {args[0]!r}; name each setting, as in window=500")
         try:
-            return super().__call__(*args, **settings)
+            return super().__call__(**settings)
         except ValidationError as error:
             raise InputError(f"{cls.__name__}: {_explain(error)}") from None
 

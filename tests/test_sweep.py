@@ -153,3 +153,10 @@ def test_overfitting_is_even_odds_on_noise_and_nil_on_a_true_winner():
 
 def test_the_walk_forward_choice_uses_only_earlier_periods():
     assert choose_walking_forward(np.array([[1, 0, 0, 0], [0, 0, 5, 0.0]]), 1).tolist() == [0, 0, 1]
+
+
+def test_null_and_whole_mappings_can_be_swept(tmp_path):
+    grid = {"calibrators.temperature.window": [None, 200], "rules.kelly": ["fixed", {"fraction": 0.1}]}
+    cs.sweep(write(tmp_path, sweep=grid), tmp_path / "out")
+    table = pd.read_csv(tmp_path / "out/sweep.csv", keep_default_na=False, dtype=str)
+    assert [set(table[key]) for key in grid] == [{"", "null", "200"}, {"fixed", '{"fraction": 0.1}'}]

@@ -95,3 +95,10 @@ def test_a_failure_midway_leaves_the_old_results(tmp_path, monkeypatch):
     with pytest.raises(cs.InputError, match="No space left"):
         second.save(tmp_path)
     assert contents(tmp_path) == before
+
+
+def test_empty_sections_and_entries_named_for_their_type():
+    comparison = run(market(200), label=None, calibrators={"platt": None}, rules={"kelly": {"fraction": 0.5}})
+    assert comparison.policies["platt/kelly"].rule == cs.Kelly(fraction=0.5)
+    with pytest.raises(cs.InputError, match="two runs would be named 'a/b/c'"):
+        run(market(200), calibrators={"a/b": "none", "a": "none"}, rules={"c": "fixed", "b/c": "fixed"})
