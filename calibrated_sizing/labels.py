@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from calibrated_sizing.bars import DAY, FROM_PRICES, NEVER, NOT_YET, YEAR
+from calibrated_sizing.bars import FROM_PRICES, NEVER, NOT_YET
 from calibrated_sizing.compiled import Floats, Ints, Record, Records, compiled, inlined, record
 from calibrated_sizing.outcomes import BOTH_BARRIERS, NO_BARRIER, ONE_BARRIER, OUTCOME
 from calibrated_sizing.settings import Settings
+from calibrated_sizing.tracking import SYMBOL, current_volatility, newly_silent, track
 
 Fill = Literal["next_open", "close"]
 
@@ -48,10 +49,6 @@ TRADE = record(
 It has a share of the position for `shares_for` bars at most."""
 
 
-_SYMBOL = record(floats="close fast slow", ints="bars first_time time gap retired group")
-_FAST_RATE, _SLOW_RATE, _SLOW_SHARE = 0.06, 0.004, 0.2
-_VOLATILITY_BARS = 10
-_SILENT_DAYS, _SILENT_GAPS = 14, 5
 _HELD, _RELEASED_EARLIER = -1, -2
 
 
@@ -79,7 +76,7 @@ class Labeler:
         in_volatility = label.barrier_unit == "volatility"
         barriers = label.take_profit or np.inf, label.stop_loss or np.inf
         self._terms = label.horizon, label.bracket_horizon, fill == "next_open", *barriers, label.flat, in_volatility
-        self.symbols = np.zeros(len(groups), _SYMBOL)
+        self.symbols = np.zeros(len(groups), SYMBOL)
         self.symbols["group"], self.symbols["time"] = groups, NOT_YET
         self.resolved_counts = np.zeros(len(groups), np.int64)
         self.trades = np.empty(0, TRADE)
@@ -138,7 +135,7 @@ def _advance(
     for row in range(len(bars)):
         bar = bars[row]
         if len(symbols) > 1 and (row == 0 or bar.time != bars[row - 1].time):
-            for number in _newly_silent(symbols, bars, row):
+            for number in newly_silent(symbols, bars, row):
                 retired.extend([row, number])
                 while first[number] >= 0:
                     if trades[first[number]].released == _HELD:
@@ -150,9 +147,9 @@ def _advance(
         replacing = bar.time == symbol.time
         volatility[row, 2] = np.nan
         if not replacing:
-            volatility[row, 2] = (bar.close / symbol.close - 1) / _volatility(symbol)[0]
-            _track(symbol, bar)
-        volatility[row, 0], volatility[row, 1] = _volatility(symbol)
+            volatility[row, 2] = (bar.close / symbol.close - 1) / current_volatility(symbol)[0]
+            track(symbol, bar)
+        volatility[row, 0], volatility[row, 1] = current_volatility(symbol)
         last, t = -1, first[bar.symbol]
         while t >= 0:
             trade = trades[t]
@@ -196,45 +193,6 @@ def _advance(
             lists[3, unresolved], t = t, trades[t].next
             unresolved += 1
     return count, released, resolved, unresolved, np.array(retired).reshape(-1, 2)
-
-
-@compiled
-def _newly_silent(symbols: Records, bars: Records, row: int) -> list[int]:
-    now, silent = bars[row].time, []
-    for number in range(len(symbols)):
-        symbol = symbols[number]
-        if symbol.bars < 2 or symbol.retired:
-            continue
-        if now - symbol.time > max(_SILENT_DAYS * DAY, _SILENT_GAPS * symbol.gap):
-            other = row
-            while other < len(bars) and bars[other].time == now and bars[other].symbol != number:
-                other += 1
-            if other == len(bars) or bars[other].time != now:
-                symbol.retired = True
-                silent.append(number)
-    return silent
-
-
-@inlined
-def _track(symbol: Record, bar: Record) -> None:
-    if symbol.bars == 0:
-        symbol.first_time = bar.time
-    else:
-        move = abs(bar.close / symbol.close - 1)
-        symbol.fast += max(_FAST_RATE, 1 / symbol.bars) * (move - symbol.fast)
-        symbol.slow += max(_SLOW_RATE, 1 / symbol.bars) * (move - symbol.slow)
-        symbol.gap = bar.time - symbol.time
-    symbol.close, symbol.time, symbol.retired = bar.close, bar.time, False
-    symbol.bars += 1
-
-
-@inlined
-def _volatility(symbol: Record) -> tuple[float, float]:
-    """From mean absolute returns, which one outlier moves far less than it does a mean of squares."""
-    if symbol.bars <= _VOLATILITY_BARS or symbol.slow == 0:
-        return np.nan, np.nan
-    per_bar = math.sqrt(math.pi / 2) * (symbol.fast + _SLOW_SHARE * (symbol.slow - symbol.fast))
-    return per_bar, per_bar * math.sqrt((symbol.bars - 1) * YEAR / (symbol.time - symbol.first_time))
 
 
 @inlined

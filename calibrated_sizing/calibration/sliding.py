@@ -18,29 +18,16 @@ from functools import cache
 from itertools import combinations_with_replacement
 
 import numpy as np
-from numpy.polynomial import Polynomial
 
 from calibrated_sizing.calibration.base import is_due
+from calibrated_sizing.calibration.losses import HIGHEST_DEGREE, differentiate
 from calibrated_sizing.compiled import Floats, Ints, Record, Records, compiled, inlined, record
 from calibrated_sizing.logits import to_probability
 
-_DEGREES = {1: 10, 2: 8, 3: 7}
+_DEGREES = {1: HIGHEST_DEGREE, 2: 8, 3: 7}
 _TOLERANCE = 1e-7  # on a typical row's calibrated logit
 _SATURATED = 40.0  # beyond this logit a row has no curvature left in double precision
 _ANCHOR_LIFE = 8  # windows; bounds the rounding error that adding and dropping leave behind
-
-
-def _derivative_table(orders: int) -> Floats:
-    """Row k: the polynomial in p that, times p(1 - p), is the log loss's derivative of order k + 2."""
-    table, polynomial = np.zeros((orders, orders)), Polynomial([1.0])
-    for row in table:
-        row[: len(polynomial.coef)] = polynomial.coef
-        polynomial = (polynomial * Polynomial([0, 1, -1])).deriv()
-    return table
-
-
-_DERIVATIVES = _derivative_table(_DEGREES[1] - 1)
-_CHOOSE = np.array([[math.comb(n, k) for k in range(_DEGREES[1])] for n in range(_DEGREES[1])], np.float64)
 
 
 @cache
@@ -160,54 +147,9 @@ def _misses(s: Record, theta: Floats, rows: Floats, i: int) -> bool:
 
 
 @inlined
-def _differentiate(s: Record, rows: Floats, i: int, z: float, degree: int) -> float:
-    """Set row i's `derivatives` of log loss in z, from the first to `degree`. Returns the loss if that is 2."""
-    if len(s.chances) > 2:
-        return _differentiate_softmax(s, rows, i, z, degree)
-    small = 1 / (1 + math.exp(abs(z)))
-    target = s.smoothing + (1 - 2 * s.smoothing) * rows[i, len(s.theta)]
-    against, curvature = 1 - target if z > 0 else target, small * (1 - small)
-    s.derivatives[1] = against - small if z > 0 else small - against
-    for k in range(degree - 1):
-        value = 0.0
-        for j in range(k, -1, -1):
-            value = value * small + _DERIVATIVES[k, j]
-        s.derivatives[k + 2] = (-curvature if z > 0 and k % 2 else curvature) * value
-    return against * abs(z) - math.log(1 - small) if degree == 2 else 0.0
-
-
-@inlined
-def _differentiate_softmax(s: Record, rows: Floats, i: int, z: float, degree: int) -> float:
-    """The derivatives of a log-sum-exp are the cumulants of its terms' slopes."""
-    classes, top, target, total, mean = len(s.chances), -np.inf, 0.0, 0.0, 0.0
-    first = rows.shape[1] - classes
-    for c in range(classes):
-        top = max(top, z * rows[i, first + c])
-        target += s.smoothing * rows[i, first + c]
-    for c in range(classes):
-        s.chances[c] = math.exp(z * rows[i, first + c] - top)
-        total += s.chances[c]
-        mean += s.chances[c] * rows[i, first + c]
-    mean /= total
-    for k in range(degree + 1):
-        s.central[k] = 0.0
-    for c in range(classes):
-        power = s.chances[c] / total
-        for k in range(1, degree + 1):
-            power *= rows[i, first + c] - mean
-            s.central[k] += power
-    s.derivatives[1] = mean - target
-    for k in range(2, degree + 1):
-        s.derivatives[k] = s.central[k]
-        for j in range(2, k - 1):
-            s.derivatives[k] -= _CHOOSE[k - 1, j - 1] * s.derivatives[j] * s.central[k - j]
-    return top + math.log(total) - z * target
-
-
-@inlined
 def _add(s: Record, rows: Floats, i: int, weight: float) -> None:
     degree, z = len(s.derivatives) - 1, _dot(s.anchor, rows, i)
-    _differentiate(s, rows, i, z, degree)
+    differentiate(s, rows, i, z, degree)
     for k in range(1, degree + 1):
         s.derivatives[k] *= weight
     curvature = s.derivatives[2]
@@ -382,7 +324,7 @@ def _evaluate(s: Record, rows: Floats, decay: float) -> tuple[float, int]:
             s.hessian[j, k] = 0.0
     loss, misses, weight, s.curvature = 0.0, 0, 1.0, 0.0
     for i in range(len(rows) - 1, -1, -1):
-        loss += weight * _differentiate(s, rows, i, _dot(s.theta, rows, i), 2)
+        loss += weight * differentiate(s, rows, i, _dot(s.theta, rows, i), 2)
         error, curvature = s.derivatives[1], weight * s.derivatives[2]
         misses += _misses(s, s.theta, rows, i)
         s.curvature += curvature
