@@ -80,6 +80,15 @@ class Config(Settings):
         return self.label.needs_side or any(source.side for source in by_symbol(self.signals).values())
 
     @property
+    def chosen_engine(self) -> str:
+        return "backtrader" if self.strategy else self.engine
+
+    @property
+    def engine_notes(self) -> list[str]:
+        note = "The fast engine cannot replay your own strategy, so it ran in backtrader."
+        return [] if self.chosen_engine == self.engine else [note]
+
+    @property
     def classes(self) -> int:
         return next(iter(by_symbol(self.signals).values())).classes
 

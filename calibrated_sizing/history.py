@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from calibrated_sizing.compiled import Record, inlined
+
 
 class History:
     """The last `keep` rows (all of them if None), at a constant amortised cost a row."""
@@ -25,3 +27,9 @@ class History:
         self.rows = self._buffer[: start + len(new)]
         self.rows[start:] = new
         return self.rows, start
+
+
+@inlined
+def is_due(state: Record, count: int, refit_every: int) -> bool:
+    """Whether to fit again after `count` outcomes; a `fitted_at` of 0 is never."""
+    return bool(state["fitted_at"] == 0 or count - state["fitted_at"] >= refit_every)

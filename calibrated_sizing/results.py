@@ -32,8 +32,8 @@ class Results:
         self.digests = config.digests()
         self.study = Study(market, config, next(iter(by_names.values())))
         one_each = {calibrator: policy for (calibrator, _), policy in by_names.items()}
-        forecasts = {calibrator: self.study.forecast(policy) for calibrator, policy in one_each.items()}
-        jobs = [(policy, forecasts[calibrator]) for (calibrator, _), policy in by_names.items()]
+        self._forecasts = {calibrator: self.study.forecast(policy) for calibrator, policy in one_each.items()}
+        jobs = [(policy, self._forecasts[calibrator]) for (calibrator, _), policy in by_names.items()]
         self.runs = dict(zip(self.policies, progress(execute_all(self.study, jobs), len(jobs)), strict=True))
 
         raw = next((name for name, one in config.chosen_calibrators.items() if one.type == "none"), None)
@@ -56,9 +56,9 @@ class Results:
         study = self.study
         before = {f"raw_{name}": value for name, value in study.forecast_figures(self.raw_forecasts).items()}
         del before["raw_no_skill"]
-        rows = [
-            study.trading_figures(one) | study.forecast_figures(one.decisions.forecasts) for one in self.runs.values()
-        ]
+        scores = {name: study.forecast_figures(forecasts) for name, forecasts in self._forecasts.items()}
+        runs = zip(self.config.policies(), self.runs.values(), strict=True)
+        rows = [study.trading_figures(one) | scores[calibrator] for (calibrator, _), one in runs]
         return pd.DataFrame([row | before for row in rows], pd.Index(self.runs, name="run"))
 
     @cached_property
@@ -157,8 +157,7 @@ class Results:
     def cautions(self) -> list[str]:
         """Anything that changes how the figures should be taken."""
         notes = [*self.study.market.cautions, *self.study.leak_cautions()]
-        if self.config.engine == "fast" and self.config.strategy:
-            notes.append("The fast engine cannot replay your own strategy, so it ran in backtrader.")
+        notes += self.config.engine_notes
         for name, (_, execution) in self.runs.items():
             if execution.ruined:
                 when = show_time(self.equity.index[len(execution.equity) - 1])

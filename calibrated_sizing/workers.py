@@ -21,7 +21,7 @@ _LEAST_ROWS_IN_ALL, _MOST_ROWS = 80_000, 400_000
 def execute_all(study: Study, jobs: Sequence[tuple[Policy, Records]]) -> Iterator[Run]:
     """Each policy's run on its forecasts, in order."""
     config, rows = study.config, len(study.market.bars)
-    is_slow = config.engine == "backtrader" or config.strategy is not None
+    is_slow = config.chosen_engine == "backtrader"
     if not (is_slow and len(jobs) > 1 and rows * len(jobs) >= _LEAST_ROWS_IN_ALL and rows <= _MOST_ROWS):
         return (study.run(policy, forecasts, config.engine) for policy, forecasts in jobs)
     import joblib

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 
 from calibrated_sizing.calibration.rows import Rows
-from calibrated_sizing.compiled import Floats, Ints, Record, Records, inlined, record
+from calibrated_sizing.compiled import Floats, Ints, Records, record
 from calibrated_sizing.errors import InputError
 from calibrated_sizing.settings import Settings
 
@@ -90,11 +90,6 @@ class Windowed(Calibrator):
 
     def _for_one_fit(self) -> Self:
         return super()._for_one_fit().model_copy(update={"window": None})
-
-
-@inlined
-def is_due(state: Record, count: int, refit_every: int) -> bool:
-    return bool(state["fitted_at"] == 0 or count - state["fitted_at"] >= refit_every)
 
 
 class Calibration:

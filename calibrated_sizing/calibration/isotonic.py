@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from calibrated_sizing.calibration.base import Learner, Windowed, blank_forecasts, is_due
+from calibrated_sizing.calibration.base import Learner, Windowed, blank_forecasts
 from calibrated_sizing.compiled import Floats, Ints, Records, compiled, inlined, record
-from calibrated_sizing.history import History
+from calibrated_sizing.history import History, is_due
 
 _STATE = record(ints="count fitted_at")
 _POOL = record(floats="wins rows", ints="beyond")

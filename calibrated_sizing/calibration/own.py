@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from calibrated_sizing.calibration.base import Learner, Windowed, blank_forecasts, is_due
+from calibrated_sizing.calibration.base import Learner, Windowed, blank_forecasts
 from calibrated_sizing.compiled import Ints, Records, record
 from calibrated_sizing.errors import InputError
-from calibrated_sizing.history import History
+from calibrated_sizing.history import History, is_due
 from calibrated_sizing.logits import LEAST_DOUBT
 from calibrated_sizing.user_code import UserClass
 

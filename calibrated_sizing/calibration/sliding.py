@@ -19,9 +19,9 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from calibrated_sizing.calibration.base import is_due
 from calibrated_sizing.calibration.losses import HIGHEST_DEGREE, differentiate
 from calibrated_sizing.compiled import Floats, Ints, Record, Records, compiled, inlined, record
+from calibrated_sizing.history import is_due
 from calibrated_sizing.logits import to_probability
 
 _DEGREES = {1: HIGHEST_DEGREE, 2: 8, 3: 7}

@@ -20,7 +20,7 @@ from calibrated_sizing.bars import (
     supplied_outcomes,
     to_microseconds,
 )
-from calibrated_sizing.calibration.base import NO_SKILL_TEMPERATURE
+from calibrated_sizing.calibration.base import to_temperature
 from calibrated_sizing.compiled import Records
 from calibrated_sizing.errors import InputError, listed, suggest
 from calibrated_sizing.logits import as_score, as_shares, to_logit
@@ -89,7 +89,7 @@ class Pipeline:
         if equity is None and self._stream.policy.max_drawdown:
             raise InputError("Pipeline: max_drawdown needs your equity; pass equity= with each bar")
         row = self._advance(np.array([bar], BAR), equity)[0]
-        temperature = 1 / max(float(row["slope"]), 1 / NO_SKILL_TEMPERATURE)
+        temperature = float(to_temperature(row["slope"]))
         figures = row["target_weight"].item(), row["probability"].item(), row["uncertainty"].item()
         return Decision(*figures, temperature, LIMITS[row["limit"]])
 

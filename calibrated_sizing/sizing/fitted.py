@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from calibrated_sizing.compiled import Floats, Ints, Record, Records, compiled, inlined, record
-from calibrated_sizing.history import History
+from calibrated_sizing.history import History, is_due
 from calibrated_sizing.sizing.base import FittedRule, RuleLearner
 
 _LINEAR, _ECDF, _RAMP, _SIGMOID = range(4)
@@ -105,7 +105,7 @@ def _advance(
             low, high, scanned = confidences[lowest_at], confidences[highest_at], end
             shares[i] = 1.0 if p >= high else 0.0 if p <= low else (p - low) / (high - low)
         else:
-            if s.fitted_at == 0 or count - s.fitted_at >= refit_every:
+            if is_due(s, count, refit_every):
                 _fit_curve(s, confidences[first:end], returns[first:end], shape)
                 s.fitted_at = count
             shares[i] = _curve((p - s.middle) / s.width, shape) if s.width > 0 else 0.0

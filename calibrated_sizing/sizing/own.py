@@ -9,7 +9,7 @@ from pydantic import Field
 
 from calibrated_sizing.compiled import Floats, Ints, Records, record
 from calibrated_sizing.errors import InputError
-from calibrated_sizing.history import History
+from calibrated_sizing.history import History, is_due
 from calibrated_sizing.sizing.base import FittedRule, RuleLearner
 from calibrated_sizing.user_code import UserClass
 
@@ -74,7 +74,7 @@ class _Caller:
         for i, signal in enumerate(map(Signal._make, np.column_stack(columns).tolist())):
             if not signal.side or math.isnan(signal.probability) or (self._fits and counts[i] < 10):
                 continue
-            if self._fits and (not state["fitted_at"] or counts[i] - state["fitted_at"] >= self._rule.refit_every):
+            if self._fits and is_due(state, counts[i], self._rule.refit_every):
                 state["fitted_at"], self._is_current = counts[i], False
             if self._fits and not self._is_current:
                 end = start + state["fitted_at"] - state["count"]

@@ -171,8 +171,7 @@ class Sweep:
             notes.append(
                 f"{len(failed):,} failed, such as {_describe(self._variants[failed.index[0]])}: {failed.iloc[0]}"
             )
-        if self._config.strategy and self._config.engine == "fast":
-            notes.append("The fast engine cannot replay your own strategy, so it ran in backtrader.")
+        notes += self._config.engine_notes
         notes.append(
             f"The winner's P&L is {self.table['pnl'].iloc[0]:+,.2f}, and {self.confirmed_pnl:+,.2f} in backtrader."
         )

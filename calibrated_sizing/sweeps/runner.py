@@ -80,7 +80,7 @@ def _batches(families: Sequence[Family], markets: dict[str, Market], edges: Ints
         if (source := repr(config.signals)) not in markets:
             markets[source] = load_market(config.prices, config.signals)
         market, left = markets[source], [variant for variant in variants if variant.key not in done]
-        engine = "backtrader" if config.strategy else config.engine
+        engine = config.chosen_engine
         size = int(np.clip(_BATCH_ROWS[engine] // len(market.bars), 8 if engine == "fast" else 1, 500))
         for start in range(0, len(left), size):
             policies = {variant.key: variant.policy for variant in left[start : start + size]}
