@@ -127,3 +127,10 @@ def test_killing_a_process_as_it_saves_loses_nothing(tmp_path):
             time.sleep(pause)
             saver.kill()
         pd.testing.assert_frame_equal(cs.Pipeline.load(tmp_path / "state").update(FRAME), expected)
+
+
+def test_a_pipeline_for_one_symbol_refuses_a_second():
+    pipeline = cs.Pipeline()
+    assert len(pipeline.update(FRAME[:9].assign(symbol="SPY"))) == 9
+    with pytest.raises(cs.InputError, match="given SPY and TLT; list them in symbols="):
+        pipeline.step(FRAME.index[9], 90, 1.0, symbol="TLT")

@@ -160,8 +160,12 @@ class Pipeline:
             raise InputError(f"Pipeline: it was made for {self._stream.policy.signal} signals; {fix}")
 
     def _number(self, symbol: str | None) -> int:
-        if self._stream.symbols == (UNNAMED,) or (symbol is None and len(self._numbers) == 1):
+        if symbol is None and len(self._numbers) == 1:
             return 0
+        if symbol is not None and self._stream.symbols == (UNNAMED,):
+            if list(self._numbers) not in ([UNNAMED], [symbol]):
+                raise InputError(f"Pipeline: it was given {listed(self._numbers)} and {symbol}; list them in symbols=")
+            self._numbers = {symbol: 0}
         if symbol not in self._numbers:
             raise InputError(f"Pipeline: symbol is {symbol!r}; {suggest(symbol, self._numbers)}")
         return self._numbers[symbol]
