@@ -1,8 +1,10 @@
 """Changing the future changes no past decision, and streaming equals batch, for every kind of run."""
 
+import backtrader as bt
 import numpy as np
 import pandas as pd
 import pytest
+from cerebros import cerebro_for, play
 from markets import as_bars, market, run
 
 from calibrated_sizing import calibration, sizing
@@ -28,6 +30,27 @@ def test_changing_the_future_changes_no_past_decision(settings):
     pd.testing.assert_frame_equal(first.reset_index(drop=True), second.reset_index(drop=True), check_exact=True)
     pd.testing.assert_frame_equal(before.equity[:260], after.equity[:260], check_exact=True)
     assert (first.groupby("run")["target_weight"].std() > 0).mean() > 0.8
+
+
+@pytest.mark.parametrize("sizing", [LIMITS, {"signal": "trade"}], ids=["read ahead", "brackets"])
+def test_changing_the_future_changes_no_past_order_of_the_sizer(sizing):
+    def enter_or_leave(strategy):
+        for feed in strategy.datas:
+            if not strategy.getposition(feed):
+                prices = {"stopprice": feed.close[0] * 0.99, "limitprice": feed.close[0] * 1.01}
+                strategy.buy_bracket(feed, exectype=bt.Order.Market, **prices)
+
+    def orders(frames):
+        cerebro = cerebro_for(*frames, cash=1e6, fees={"leverage": 9})
+        return [(order.created.dt, order.size) for order in play(cerebro, enter_or_leave, sizing).orders if order.size]
+
+    frames = [market(400, seed, skill=1) for seed in (0, 1)]
+    cut, later = bt.date2num(frames[0].index[300]), market(400, 2)[300:]
+    before, after = orders(frames), orders([pd.concat([frame[:300], later]) for frame in frames])
+    past = sorted(order for order in before if order[0] < cut)
+    assert past == sorted(order for order in after if order[0] < cut)
+    assert len(past) > 30
+    assert before != after
 
 
 @pytest.mark.parametrize("seed", range(33))
