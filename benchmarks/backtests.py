@@ -12,7 +12,7 @@ from sklearn.calibration import _TemperatureScaling
 
 import calibrated_sizing as cs
 from calibrated_sizing.calibration import CALIBRATORS
-from calibrated_sizing.sizing import RULES
+from calibrated_sizing.rules import RULES
 
 
 class PandasSignals(bt.feeds.PandasData):

@@ -7,8 +7,8 @@ import numpy as np
 from common import market, once, peak_megabytes, seconds, show
 
 import calibrated_sizing as cs
-from calibrated_sizing.sizing import RULES
-from calibrated_sizing.sizing.joint import POSITION, solve
+from calibrated_sizing.rules import RULES
+from calibrated_sizing.portfolio.joint import POSITION, solve
 
 SYMBOLS, PROBLEMS, GROSS, NET = 50, 40, 3.0, 1.0
 

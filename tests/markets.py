@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit
 
 import calibrated_sizing as cs
-from calibrated_sizing.bars import PRICES, interleave, make_bars, to_microseconds
+from calibrated_sizing.data.bars import PRICES, interleave, make_bars, to_microseconds
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"

@@ -10,9 +10,9 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 from test_run import command
 
 import calibrated_sizing as cs
-from calibrated_sizing.diagnosis import diagnose
-from calibrated_sizing.metrics.calibration import reliability
-from calibrated_sizing.metrics.diagnostics import noise_floor
+from calibrated_sizing.evaluation.diagnosis import diagnose
+from calibrated_sizing.evaluation.reliability import reliability
+from calibrated_sizing.evaluation.discrimination import noise_floor
 
 
 def table(rows=4000, seed=0, slope=1.0, intercept=0.0):

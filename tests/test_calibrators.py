@@ -5,7 +5,7 @@ import pytest
 from markets import predictions
 
 import calibrated_sizing as cs
-from calibrated_sizing.outcomes import OUTCOME, Overlap
+from calibrated_sizing.outcomes.overlap import OUTCOME, Overlap
 
 CALIBRATORS = [kind(window=200) for kind in (cs.Temperature, cs.Platt, cs.Beta, cs.Isotonic, cs.VennAbers, cs.BaseRate)]
 CALIBRATORS += [cs.Adaptive(), cs.Platt(half_life=50), cs.Temperature(window=None)]

@@ -4,10 +4,10 @@ from markets import as_bars, market, typed
 
 import calibrated_sizing as cs
 from calibrated_sizing.calibration.base import FORECAST
-from calibrated_sizing.pipeline.policy import Policy
+from calibrated_sizing.pipeline.settings import Policy
 from calibrated_sizing.pipeline.stream import Stream
-from calibrated_sizing.sizing.base import SIZE, choose_sides
-from calibrated_sizing.sizing.payoffs import BET
+from calibrated_sizing.rules.base import SIZE, choose_sides
+from calibrated_sizing.outcomes.payoffs import BET
 
 EVEN = {"win": 0.01, "loss": 0.01, "win_square": 2e-4, "loss_square": 2e-4, "best": 0.03, "worst": 0.03}
 

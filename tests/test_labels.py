@@ -5,7 +5,7 @@ from markets import FREE, as_bars, market, predictions, raw_fixed, run, typed
 from sklearn.linear_model import LogisticRegression
 
 import calibrated_sizing as cs
-from calibrated_sizing.pipeline.policy import Policy
+from calibrated_sizing.pipeline.settings import Policy
 from calibrated_sizing.pipeline.stream import Stream
 
 NONE = np.nan

@@ -6,8 +6,8 @@ from scipy.special import expit
 from sklearn.metrics import brier_score_loss, log_loss
 
 import calibrated_sizing as cs
-from calibrated_sizing.bars import to_microseconds
-from calibrated_sizing.metrics.performance import bars_per_year, performance
+from calibrated_sizing.data.bars import to_microseconds
+from calibrated_sizing.evaluation.performance import bars_per_year, performance
 
 
 def test_ece_and_mce_by_hand():

@@ -8,7 +8,7 @@ from cerebros import cerebro_for, play
 from markets import as_bars, market, run
 
 from calibrated_sizing import calibration, sizing
-from calibrated_sizing.pipeline.policy import Policy
+from calibrated_sizing.pipeline.settings import Policy
 from calibrated_sizing.pipeline.stream import Stream
 
 CALIBRATORS = [kind().type for kind in calibration.CALIBRATORS]

@@ -6,9 +6,9 @@ from cerebros import cerebro_for, play
 from markets import as_bars, market, run
 
 import calibrated_sizing as cs
-from calibrated_sizing.pipeline.policy import Policy
+from calibrated_sizing.pipeline.settings import Policy
 from calibrated_sizing.pipeline.stream import Stream
-from calibrated_sizing.sizing.joint import POSITION, solve
+from calibrated_sizing.portfolio.joint import POSITION, solve
 
 LOOSE = {"max_weight": 100, "max_gross": 1000}
 

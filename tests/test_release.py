@@ -11,8 +11,8 @@ from markets import ROOT, market
 from test_run import command
 
 import calibrated_sizing as cs
-from calibrated_sizing.inputs.yaml_text import read_yaml
-from calibrated_sizing.sweeps.store import open_store
+from calibrated_sizing._support.yaml_text import read_yaml
+from calibrated_sizing.backtest.sweeps.store import open_store
 
 STORED = ROOT / "tests/stored"
 

@@ -9,10 +9,10 @@ from scipy.stats import norm
 from test_kelly import sized, traced
 
 import calibrated_sizing as cs
-from calibrated_sizing.pipeline.policy import Policy
+from calibrated_sizing.pipeline.settings import Policy
 from calibrated_sizing.pipeline.stream import Stream
-from calibrated_sizing.sizing.base import SIZE
-from calibrated_sizing.sizing.tolerance import Tolerance, constrained_weight, worst_case
+from calibrated_sizing.rules.base import SIZE
+from calibrated_sizing.rules.tolerance import Tolerance, constrained_weight, worst_case
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import pytest
 from markets import market, raw_fixed, run
 
 import calibrated_sizing as cs
-from calibrated_sizing.config import load_config
-from calibrated_sizing.inputs.market import load_market
+from calibrated_sizing.backtest.config import load_config
+from calibrated_sizing.data.market import load_market
 
 DAYS = ["2024-03-07", "2024-03-08", "2024-03-11", "2024-03-12"]
 HOURS = [f"2024-03-0{day} {hour}:00" for day in (7, 8) for hour in (10, 15)]

@@ -6,8 +6,8 @@ from arch.bootstrap import MCS
 from markets import FREE, ROOT, market, raw_fixed, run, typed
 
 import calibrated_sizing as cs
-from calibrated_sizing.metrics.bootstrap import Bootstrap
-from calibrated_sizing.metrics.selection import confidence_set, deflated_sharpe, luckiest_sharpe
+from calibrated_sizing.evaluation.bootstrap import Bootstrap
+from calibrated_sizing.evaluation.selection import confidence_set, deflated_sharpe, luckiest_sharpe
 
 
 def null_pair(seed, horizon, bars=1500):

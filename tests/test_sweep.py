@@ -14,8 +14,8 @@ from markets import market
 from test_run import command
 
 import calibrated_sizing as cs
-from calibrated_sizing.metrics.selection import choose_walking_forward, overfitting_probability
-from calibrated_sizing.runs import Study
+from calibrated_sizing.evaluation.selection import choose_walking_forward, overfitting_probability
+from calibrated_sizing.backtest.backtester import Study
 
 RULE = """
 import os, pathlib, signal

@@ -3,7 +3,7 @@ import pytest
 from markets import market, raw_fixed, run
 
 import calibrated_sizing as cs
-from calibrated_sizing.inputs.yaml_text import dump_yaml, parse_yaml
+from calibrated_sizing._support.yaml_text import dump_yaml, parse_yaml
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(30))
 

@@ -2,13 +2,13 @@
 
 from array import array
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import backtrader as bt
 import numpy as np
 
-from calibrated_sizing.bars import DAY
-from calibrated_sizing.compiled import Floats, Ints
+from calibrated_sizing._support.compiled import Floats, Ints
+from calibrated_sizing.data.clock import DAY
 
 _EPOCH_DAY = 719_163
 _TICK = 100  # microseconds; backtrader's floating-point dates are good to about ten
@@ -64,14 +64,15 @@ def fill_now(strategy: Any, data: Any, units: float, price: float, **info: Any) 
     revalue(broker)
 
 
-class LimitsDoNotSlip(bt.brokers.BackBroker):
-    """With `slip_out`, backtrader would fill a limit order beyond its limit."""
+class RepricingBroker(bt.brokers.BackBroker):
+    """Lets a subclass choose the price of each fill."""
 
-    def _slip_up(self, pmax: float, price: float, doslip: bool = True, lim: bool = False) -> Any:
-        return super()._slip_up(pmax, price, doslip and not lim)
+    def reprice(self, order: Any, quoted: float) -> float:
+        raise NotImplementedError
 
-    def _slip_down(self, pmin: float, price: float, doslip: bool = True, lim: bool = False) -> Any:
-        return super()._slip_down(pmin, price, doslip and not lim)
+    def _execute(self, order: Any, ago: int | None = None, price: float | None = None, **others: Any) -> Any:
+        is_real = ago is not None and price is not None
+        return super()._execute(order, ago, self.reprice(order, cast(float, price)) if is_real else price, **others)
 
 
 def revalue(broker: Any) -> None:
@@ -89,9 +90,9 @@ def attach_analyzer(strategy: Any, analyzer: type, **params: Any) -> None:
     strategy._addanalyzer(analyzer, **params)
 
 
-def cancelled_order(strategy: Any, data: Any, isbuy: bool, **terms: Any) -> Any:
+def cancelled_order(strategy: Any, data: Any, isbuy: bool, **arguments: Any) -> Any:
     """An order for nothing that never reaches the broker; the strategy hears that it was cancelled."""
-    order = (bt.BuyOrder if isbuy else bt.SellOrder)(owner=strategy, data=data, size=0, **terms)
+    order = (bt.BuyOrder if isbuy else bt.SellOrder)(owner=strategy, data=data, size=0, **arguments)
     order.cancel()
     strategy.broker.notify(order)
     return order

@@ -8,28 +8,31 @@ import backtrader as bt
 import numpy as np
 import pandas as pd
 
-from calibrated_sizing.bars import PRICES, rows_by_symbol, step_times, to_index
+from calibrated_sizing._support.errors import InputError, suggest
+from calibrated_sizing._support.records import Records
+from calibrated_sizing._support.user_code import UserClass
 from calibrated_sizing.bt import adapter
 from calibrated_sizing.bt.broker import MarginBroker
-from calibrated_sizing.bt.desk import Desk
 from calibrated_sizing.bt.feed import SignalData
-from calibrated_sizing.bt.follower import SETTINGS, Follower
+from calibrated_sizing.bt.feed_pipeline import FeedPipeline
+from calibrated_sizing.bt.router import OrderRouter
 from calibrated_sizing.bt.sizer import CalibratedSizer
 from calibrated_sizing.bt.strategy import Rebalancer
-from calibrated_sizing.compiled import Records
-from calibrated_sizing.engines.account import FILL, Broker, Execution
-from calibrated_sizing.errors import InputError, suggest
-from calibrated_sizing.inputs.market import Market
+from calibrated_sizing.data.bars import PRICES, rows_by_symbol, step_times
+from calibrated_sizing.data.clock import to_index
+from calibrated_sizing.data.market import Market
+from calibrated_sizing.execution.account import Broker, Holding
+from calibrated_sizing.execution.fills import Execution, Fill
+from calibrated_sizing.pipeline.settings import RunSettings
 from calibrated_sizing.pipeline.stages import Decisions
-from calibrated_sizing.sizing.limits import throttle
-from calibrated_sizing.user_code import UserClass
+from calibrated_sizing.portfolio.limits import drawdown_share
 
 
 class _Replay(Rebalancer):
-    def __init__(self, decisions: Decisions, book: Records, max_drawdown: float) -> None:
-        self.throttle = partial(throttle, np.zeros(1), max_drawdown=max_drawdown)
+    def __init__(self, decisions: Decisions, book: Records[Holding], max_drawdown: float) -> None:
+        self.note_equity = partial(drawdown_share, np.zeros(1), max_drawdown=max_drawdown)
         self.book, self.feeds, self._decisions = book, self.datas, decisions
-        bars = decisions.observation.ledger.bars
+        bars = decisions.observation.log.bars
         self._ends = iter(bars["time"].searchsorted(step_times(bars), side="right").tolist())
         self._end = 0
 
@@ -40,17 +43,17 @@ class _Replay(Rebalancer):
 
 
 class _PlannedSizer(CalibratedSizer):
-    def __init__(self, plan: Decisions, book: Records) -> None:
+    def __init__(self, settings: RunSettings, plan: Decisions, book: Records[Holding]) -> None:
         super().__init__()
-        self._plan, self._book = plan, book
+        self._settings, self._plan, self._book = settings, plan, book
 
     @cached_property
-    def follower(self) -> Follower:
-        return Follower(self.strategy, adapter.given_params(self, SETTINGS), standalone=True, plan=self._plan)
+    def pipeline(self) -> FeedPipeline:
+        return FeedPipeline(self.strategy, dict(self._settings), standalone=True, plan=self._plan)
 
     @cached_property
-    def desk(self) -> Desk:
-        return Desk(self.strategy, self.strategy.datas, self._book)
+    def router(self) -> OrderRouter:
+        return OrderRouter(self.strategy, self.strategy.datas, self._book)
 
     def close(self) -> None:
         """The comparison's notes say what a sizer would warn of."""
@@ -66,15 +69,22 @@ class _Equity(bt.Analyzer):
             self.strategy.env.runstop()
 
 
-def execute(decisions: Decisions, book: Records, market: Market, terms: Broker, max_drawdown: float) -> Execution:
+def execute(
+    decisions: Decisions, book: Records[Holding], market: Market, broker: Broker, max_drawdown: float
+) -> Execution:
     """Trade the decisions' targets. Limits that depend on equity are written back into them."""
-    cerebro = _cerebro(market, book, terms, notifies=False)
+    cerebro = _cerebro(market, book, broker, notifies=False)
     cerebro.addstrategy(_Replay, decisions=decisions, book=book, max_drawdown=max_drawdown)
     return _execution(cerebro.run()[0], book)
 
 
 def execute_strategy(
-    decisions: Decisions, book: Records, market: Market, terms: Broker, strategy: UserClass, sizing: dict[str, Any]
+    decisions: Decisions,
+    book: Records[Holding],
+    market: Market,
+    broker: Broker,
+    strategy: UserClass,
+    settings: RunSettings,
 ) -> Execution:
     """Run the user's strategy, with a sizer that has these settings and follows these decisions."""
     kind = strategy.load()
@@ -83,28 +93,26 @@ def execute_strategy(
     known = adapter.param_names(kind) + list(inspect.signature(kind.__init__).parameters)[1:]  # type: ignore[misc]
     if unknown := [name for name in strategy.arguments if name not in known]:
         raise InputError(f"strategy: unknown key {unknown[0]!r}; {suggest(unknown[0], known)}")
-    cerebro = _cerebro(market, book, terms, notifies=True)
+    cerebro = _cerebro(market, book, broker, notifies=True)
     cerebro.addstrategy(kind, **strategy.arguments)
-    cerebro.addsizer(_PlannedSizer, plan=decisions, book=book, **sizing)
+    cerebro.addsizer(_PlannedSizer, settings=settings, plan=decisions, book=book)
     return _execution(cerebro.run()[0], book)
 
 
-def _cerebro(market: Market, book: Records, terms: Broker, notifies: bool) -> Any:
+def _cerebro(market: Market, book: Records[Holding], broker: Broker, notifies: bool) -> Any:
     cerebro, bars = bt.Cerebro(stdstats=False), market.bars
-    lines = [*PRICES, "logit", "side"] if bars["side"].any() else [*PRICES, "logit"]
+    lines = {name: name for name in PRICES} | {"logit": "score"} | ({"side": "side"} if bars["side"].any() else {})
     groups = rows_by_symbol(bars["symbol"], len(book))
     for name, rows, volume in zip(market.symbols, groups, market.volumes, strict=True):
-        frame = pd.DataFrame(
-            {line: bars[line][rows] for line in lines} | {"volume": volume}, to_index(bars["time"][rows])
-        )
+        columns = {line: bars[field][rows] for line, field in lines.items()} | {"volume": volume}
+        frame = pd.DataFrame(columns, to_index(bars["time"][rows]))
         cerebro.adddata(SignalData(dataname=frame), name=name)  # type: ignore[call-arg]
-    cerebro.broker = MarginBroker(terms, cerebro.datas, book, step_times(bars), notifies)
+    cerebro.broker = MarginBroker(broker, cerebro.datas, book, step_times(bars), notifies)
     cerebro.addanalyzer(_Equity, _name="equity")
     return cerebro
 
 
-def _execution(strategy: Any, book: Records) -> Execution:
+def _execution(strategy: Any, book: Records[Holding]) -> Execution:
     broker, equity = strategy.broker, np.array(strategy.analyzers.equity.values)
-    return Execution(
-        equity, np.array(broker.fills, FILL), broker.financing, int(book["too_small"].sum()), broker.rejected
-    )
+    fills = Fill.from_tuples(broker.fills)
+    return Execution(equity, fills, broker.holding_costs, int(book["too_small"].sum()), broker.rejected)

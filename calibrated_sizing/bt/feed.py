@@ -4,11 +4,13 @@ import backtrader as bt
 import numpy as np
 import pandas as pd
 
-from calibrated_sizing.bars import DAY, PRICES, show_time, to_microseconds
+from calibrated_sizing._support.compiled import Floats, Ints
+from calibrated_sizing._support.errors import InputError, listed
 from calibrated_sizing.bt import adapter
-from calibrated_sizing.compiled import Floats, Ints
-from calibrated_sizing.errors import InputError, listed
-from calibrated_sizing.logits import as_numbers, to_logit
+from calibrated_sizing.data.arrays import as_numbers
+from calibrated_sizing.data.bars import PRICES
+from calibrated_sizing.data.clock import DAY, show_time, to_microseconds
+from calibrated_sizing.signals.forms import form_among
 
 _FRAMES = (
     (bt.TimeFrame.Months, 28 * DAY),
@@ -60,8 +62,8 @@ class SignalData(bt.feed.DataBase):
 
         close = read("close", np.nan)
         defaults = dict.fromkeys(PRICES, close) | {"volume": 0.0, "openinterest": 0.0}
-        if "logit" not in names and "probability" in names:
-            defaults["logit"] = to_logit(read("probability", np.nan))
+        if form := form_among(names):
+            defaults["logit"] = form.to_logits(read(form.key, np.nan))
         lines = [name for name in self.getlinealiases() if name != "datetime"]
         self.given_lines = {name for name in lines if name.lower() in names or name in defaults}
         return {name: read(name.lower(), defaults.get(name, np.nan)) for name in lines}

@@ -7,14 +7,15 @@ from typing import Any
 
 import backtrader as bt
 
-from calibrated_sizing.bt import adapter, terms
-from calibrated_sizing.bt.desk import AT_MARKET, LOT_SETTINGS, Desk, read_book
-from calibrated_sizing.bt.follower import SETTINGS, Follower
-from calibrated_sizing.errors import InputError
-from calibrated_sizing.sizing.payoffs import loss_at_stop
+from calibrated_sizing._support.errors import InputError
+from calibrated_sizing.bt import adapter, broker_rules
+from calibrated_sizing.bt.feed_pipeline import SETTINGS, FeedPipeline
+from calibrated_sizing.bt.router import AT_MARKET, LOT_SETTINGS, OrderRouter, read_book
+from calibrated_sizing.pipeline.trace import to_target
+from calibrated_sizing.portfolio.brackets import Bracket, limit_bracket
 
-_ORDER_TERMS = list(inspect.signature(bt.Strategy.buy).parameters)[1:]
-_BRACKET_TERMS = list(inspect.signature(bt.Strategy.buy_bracket).parameters)[1:]
+_ORDER_ARGUMENTS = list(inspect.signature(bt.Strategy.buy).parameters)[1:]
+_BRACKET_ARGUMENTS = list(inspect.signature(bt.Strategy.buy_bracket).parameters)[1:]
 
 
 class CalibratedSizer(bt.Sizer):
@@ -22,14 +23,35 @@ class CalibratedSizer(bt.Sizer):
 
     An order against a position closes it, and with `reverse` goes on to the other side. Otherwise it
     takes the position up to the target weight, and is not placed if the model does not back it.
+
+    Parameters
+    ----------
+    calibrator, rule
+        A name, a mapping as in a config, or an object such as `Temperature()` or `Kelly(fraction=0.5)`.
+    horizon, take_profit, stop_loss, flat, barrier_unit
+        The label: the trade on which each signal is scored.
+    max_weight, max_gross, max_net, max_volatility, max_drawdown, max_risk, long_only
+        The limits.
+    logit, side
+        Where signals come from: a line of the feed, an indicator or method of the strategy, or a function of the feed.
+        Each is read at its bar's close, and must not use later bars.
+    lot_size, min_order
+        In units; one number, or a mapping by feed name.
+    state : path
+        A file to continue from and to save to.
+
+    Examples
+    --------
+    >>> cerebro = bt.Cerebro()
+    >>> cerebro.addsizer(cs.CalibratedSizer, horizon=5, rule=cs.Kelly(fraction=0.25))
     """
 
-    params = tuple(dict.fromkeys([*SETTINGS, *LOT_SETTINGS, "reverse"]).items())
+    params = tuple(dict.fromkeys([*SETTINGS, *LOT_SETTINGS]).items())
 
     def __init__(self, **unknown: Any) -> None:
         self._unknown = unknown
-        self.order_terms: dict[str, Any] = {}
-        self.bracket_terms: dict[str, Any] = {}
+        self.order_arguments: dict[str, Any] = {}
+        self.bracket_arguments: dict[str, Any] = {}
         self.reserve = 0.0
 
     def set(self, strategy: Any, broker: Any) -> None:
@@ -42,86 +64,89 @@ class CalibratedSizer(bt.Sizer):
                 setattr(strategy, f"{name}_bracket", partial(_bracket, strategy, getattr(strategy, f"{name}_bracket")))
 
     @cached_property
-    def follower(self) -> Follower:
-        return Follower(self.strategy, adapter.given_params(self, SETTINGS) | self._unknown, standalone=True)
+    def pipeline(self) -> FeedPipeline:
+        return FeedPipeline(self.strategy, adapter.given_params(self, SETTINGS) | self._unknown, standalone=True)
 
     @cached_property
-    def desk(self) -> Desk:
-        feeds = [one.feed for one in self.follower.signals]
-        return Desk(self.strategy, feeds, read_book(self.strategy, feeds, adapter.given_params(self, LOT_SETTINGS)))
+    def router(self) -> OrderRouter:
+        feeds = [one.feed for one in self.pipeline.readers]
+        return OrderRouter(
+            self.strategy,
+            feeds,
+            read_book(self.strategy, feeds, self.pipeline.stream.book, adapter.given_params(self, LOT_SETTINGS)),
+        )
 
     def close(self) -> None:
-        self.follower.close()
-        self.desk.close()
+        self.pipeline.close()
+        self.router.close()
 
     def _getsizing(self, comminfo: Any, cash: float, data: Any, isbuy: bool) -> float:
-        if (parent := self.order_terms.get("parent")) is not None:
+        if (parent := self.order_arguments.get("parent")) is not None:
             return float(abs(parent.created.size))
-        follower, side = self.follower, 1.0 if isbuy else -1.0
-        follower.sync()
-        number, held = follower.number_of(data), self.desk.expected(data, side)
+        pipeline, side = self.pipeline, 1.0 if isbuy else -1.0
+        pipeline.sync()
+        number, held = pipeline.number_of(data), self.router.expected(data, side)
         closing = abs(held) if held * side < 0 else 0.0
-        if not len(data) or (closing and not self.p.reverse):
-            return closing if follower.may_trade(number) else 0.0
+        if not len(data) or (closing and not pipeline.settings.reverse):
+            return closing if pipeline.may_trade(number) else 0.0
 
         on_open = adapter.is_cheating_on_open(self.strategy, data)
-        at_market = (self.order_terms.get("exectype") or bt.Order.Market) in AT_MARKET
-        price = (not at_market and self.order_terms.get("price")) or (data.open[0] if on_open else data.close[0])
+        at_market = (self.order_arguments.get("exectype") or bt.Order.Market) in AT_MARKET
+        price = (not at_market and self.order_arguments.get("price")) or (data.open[0] if on_open else data.close[0])
         bracket = self._bracket(side, price)
-        follower.propose(number, side, bracket)
-        if not follower.may_trade(number):
+        pipeline.propose(number, side, bracket)
+        if not pipeline.may_trade(number):
             return 0.0
         weight = max(side * self.target_weight(number, bracket), 0.0)
-        units = self.desk.units_to(number, side * weight, held, price) if weight else 0.0
+        units = self.router.units_to(number, side * weight, held, price) if weight else 0.0
         self.reserve = 0.0
-        if units * side > 0 and self.order_terms.get("exectype") != bt.Order.Limit:
-            self.reserve = terms.gap_reserve(self.broker, price, follower.volatility(number))
-        return max(side * self.desk.afford(number, units, price, self.reserve) if units * side > 0 else 0.0, closing)
+        if units * side > 0 and self.order_arguments.get("exectype") != bt.Order.Limit:
+            self.reserve = broker_rules.gap_reserve(self.broker, price, pipeline.volatility(number))
+        return max(side * self.router.afford(number, units, price, self.reserve) if units * side > 0 else 0.0, closing)
 
-    def _bracket(self, side: float, price: float) -> tuple[float, float] | None:
+    def _bracket(self, side: float, price: float) -> Bracket | None:
         """The distances to the target and to the stop, as shares of the entry price."""
-        target, stop = self.bracket_terms.get("limitprice"), self.bracket_terms.get("stopprice")
+        target, stop = self.bracket_arguments.get("limitprice"), self.bracket_arguments.get("stopprice")
         if not (target and stop):
             return None
-        distances = side * (target / price - 1), side * (1 - stop / price)
+        distances = Bracket(side * (target / price - 1), side * (1 - stop / price))
         return distances if min(distances) > 0 else None
 
-    def target_weight(self, number: int, bracket: tuple[float, float] | None = None) -> float:
+    def target_weight(self, number: int, bracket: Bracket | None = None) -> float:
         """The weight wanted in one feed, given the bracket and what is held in the others."""
-        follower, policy = self.follower, self.follower.policy
-        latest = follower.latest(number)
-        side, weight = math.copysign(1.0, latest["target_weight"]), abs(float(latest["target_weight"]))
-        if weight and (len(follower.signals) > 1 or policy.max_volatility or min(policy.gross, policy.net) < weight):
-            weight = abs(follower.weight_beside(number, self.desk.weights()))
-        if weight and bracket:
-            target, loss = bracket[0], loss_at_stop(bracket[1], float(latest["volatility"]))
-            if latest["position_risk"] > 0 and not follower.learns_brackets:
-                # The edge is the label's. A wider bracket adds risk to it: target times loss is its second moment.
-                unlimited = max(abs(latest["average"]) - latest["band"], weight)
-                weight = min(weight, unlimited * latest["position_risk"] ** 2 / (target * loss))
-            weight = min(weight, (policy.max_risk or math.inf) / loss)
-        return side * weight * (follower.throttle(self.broker.getvalue()) if policy.max_drawdown else 1.0)
+        pipeline, settings = self.pipeline, self.pipeline.settings
+        latest = pipeline.latest(number)
+        weight = float(latest.target_weight)
+        is_alone = len(pipeline.readers) == 1 and not settings.totals_can_bind_one
+        if weight and (bracket or not is_alone):
+            target = to_target(latest)
+            if not is_alone:
+                pipeline.limit_beside(number, target, self.router.weights())
+            if bracket:
+                limit_bracket(target[0], bracket, latest.volatility, settings.max_risk, pipeline.learns_brackets)
+            weight = float(target[0].weight)
+        return weight * (pipeline.note_equity(self.broker.getvalue()) if settings.max_drawdown else 1.0)
 
 
 class _Events(bt.Analyzer):
     """Gives the sizer the bars that backtrader does not. It lets go at the end, so that results pickle."""
 
-    _follower: Follower | None = None
+    _pipeline: FeedPipeline | None = None
 
     def notify_cashvalue(self, cash: float, value: float) -> None:
         sizer = self.strategy.getsizer()
-        self._follower = follower = sizer.follower if isinstance(sizer, CalibratedSizer) else None
-        if follower:
-            follower.sync()
-            if follower.policy.max_drawdown:
-                follower.throttle(value)
+        self._pipeline = pipeline = sizer.pipeline if isinstance(sizer, CalibratedSizer) else None
+        if pipeline:
+            pipeline.sync()
+            if pipeline.settings.max_drawdown:
+                pipeline.note_equity(value)
 
     def next(self) -> None:
-        if self._follower:
-            self._follower.end_bar()
+        if self._pipeline:
+            self._pipeline.end_bar()
 
     def stop(self) -> None:
-        self._follower = None
+        self._pipeline = None
         if sizer := sizer_of(self.strategy):
             sizer.close()
 
@@ -132,27 +157,27 @@ def sizer_of(strategy: Any) -> CalibratedSizer | None:
 
 
 def _order(strategy: Any, place: Any, isbuy: bool, *args: Any, **kwargs: Any) -> Any:
-    sizer, given = sizer_of(strategy), dict(zip(_ORDER_TERMS, args, strict=False)) | kwargs
+    sizer, given = sizer_of(strategy), dict(zip(_ORDER_ARGUMENTS, args, strict=False)) | kwargs
     if sizer is None:
         return place(*args, **kwargs)
     parent = given.get("parent")
-    sizer.order_terms, sizer.reserve = given, 0.0
+    sizer.order_arguments, sizer.reserve = given, 0.0
     order = place(*args, **kwargs) if parent is None or parent.created.size else None
-    sizer.order_terms = {}
+    sizer.order_arguments = {}
     if order is None and (parent is not None or not given.get("transmit", True)):
         # A bracket's legs refer to each other, so "no bet" has to be an order too.
         kept = {key: given[key] for key in ("price", "exectype", "parent") if key in given}
         return adapter.cancelled_order(strategy, _feed(strategy, given.get("data")), isbuy, **kept)
-    return sizer.desk.track(order, sizer.reserve)
+    return sizer.router.track(order, sizer.reserve)
 
 
 def _bracket(strategy: Any, place: Any, *args: Any, **kwargs: Any) -> Any:
     sizer = sizer_of(strategy)
     if sizer is None:
         return place(*args, **kwargs)
-    sizer.bracket_terms = dict(zip(_BRACKET_TERMS, args, strict=False)) | kwargs
+    sizer.bracket_arguments = dict(zip(_BRACKET_ARGUMENTS, args, strict=False)) | kwargs
     orders = place(*args, **kwargs)
-    sizer.bracket_terms = {}
+    sizer.bracket_arguments = {}
     return orders
 
 
@@ -173,11 +198,11 @@ def order_target_weight(strategy: Any, data: Any = None, target: float | None = 
         raise InputError("order_target_weight needs the sizer; call cerebro.addsizer(cs.CalibratedSizer, ...)")
     if target is not None and not math.isfinite(target):
         raise InputError(f"order_target_weight: target is {target}; give a finite weight")
-    sizer.follower.sync()
-    number = sizer.follower.number_of(feed)
-    if not sizer.follower.may_trade(number):
+    sizer.pipeline.sync()
+    number = sizer.pipeline.number_of(feed)
+    if not sizer.pipeline.may_trade(number):
         return []
     weight = sizer.target_weight(number) if target is None else target
     price = feed.open[0] if adapter.is_cheating_on_open(strategy, feed) else feed.close[0]
-    units = sizer.desk.units_to(number, weight, sizer.desk.expected(feed), price)
-    return sizer.desk.trade([(number, units)], sizer.follower.volatility)
+    units = sizer.router.units_to(number, weight, sizer.router.expected(feed), price)
+    return sizer.router.trade([(number, units)], sizer.pipeline.volatility)

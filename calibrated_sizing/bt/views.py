@@ -5,11 +5,11 @@ from typing import Any
 import backtrader as bt
 import pandas as pd
 
+from calibrated_sizing._support.errors import InputError
 from calibrated_sizing.bt import adapter
-from calibrated_sizing.bt.follower import Follower
+from calibrated_sizing.bt.feed_pipeline import FeedPipeline
 from calibrated_sizing.bt.sizer import sizer_of
 from calibrated_sizing.bt.strategy import CalibratedStrategy
-from calibrated_sizing.errors import InputError
 from calibrated_sizing.pipeline.trace import to_frame
 
 _HOTTEST = 10.0
@@ -19,11 +19,11 @@ class DecisionAnalyzer(bt.Analyzer):
     """`get_analysis()` is a frame with a row for each symbol and bar, as in `Comparison.decisions`."""
 
     def notify_cashvalue(self, cash: float, value: float) -> None:
-        _follower(self.strategy).keep_log()
+        _pipeline(self.strategy).keep_log()
 
     def stop(self) -> None:
-        follower = _follower(self.strategy)
-        frame = to_frame(follower.log(), follower.stream.symbols)
+        pipeline = _pipeline(self.strategy)
+        frame = to_frame(pipeline.log(), pipeline.stream.symbols)
         self._frame = frame.drop_duplicates(["time", "symbol"], keep="last", ignore_index=True)
 
     def get_analysis(self) -> pd.DataFrame:
@@ -53,18 +53,18 @@ class _Painter(bt.Analyzer):
         self._indicator = indicator
 
     def notify_cashvalue(self, cash: float, value: float) -> None:
-        follower, indicator = _follower(self.strategy), self._indicator
-        latest = follower.latest(follower.number_of(indicator.data))
+        pipeline, indicator = _pipeline(self.strategy), self._indicator
+        latest = pipeline.latest(pipeline.number_of(indicator.data))
         if len(indicator.data):
-            indicator.probability[0], indicator.weight[0] = latest["probability"], latest["target_weight"]
-            indicator.temperature[0] = 1 / max(latest["slope"], 1 / _HOTTEST)
+            indicator.probability[0], indicator.weight[0] = latest.probability, latest.target_weight
+            indicator.temperature[0] = 1 / max(latest.slope, 1 / _HOTTEST)
 
     def stop(self) -> None:
         self._indicator = None
 
 
-def _follower(strategy: Any) -> Follower:
+def _pipeline(strategy: Any) -> FeedPipeline:
     owner = strategy if isinstance(strategy, CalibratedStrategy) else sizer_of(strategy)
     if owner is None:
         raise InputError("there are no decisions to show; add cs.CalibratedSizer, or use cs.CalibratedStrategy")
-    return owner.follower
+    return owner.pipeline

@@ -11,10 +11,12 @@ from typing import Literal
 
 import numpy as np
 
-from calibrated_sizing.calibration.base import Calibrator, Learner, blank_forecasts
-from calibrated_sizing.compiled import Floats, Ints, Record, Records, compiled, inlined, record
-from calibrated_sizing.history import History
-from calibrated_sizing.logits import to_probability
+from calibrated_sizing._support.compiled import Floats, Ints, compiled, inlined
+from calibrated_sizing._support.history import History
+from calibrated_sizing._support.records import Record, Records, shaped
+from calibrated_sizing.calibration.base import Calibrated, Calibrator, Learner, Scored, blank_answers
+from calibrated_sizing.outcomes.trade import Outcome
+from calibrated_sizing.signals.logits import to_probability
 
 # The standard deviation of the true logit: even steps near zero, then geometric ones.
 _SLOPES = 0.25 * np.sinh(0.18 * np.arange(24))
@@ -41,16 +43,26 @@ _LONGEST_OVERLAP = 8192
 _UNDISCOUNTED = 0.2
 
 _C, _T, _K = len(_CENTRING_PRIOR), len(_TEMPERAMENTS), len(_SLOPES)
-_STATE = record(
-    floats="mean spread size",
-    ints="count",
-    first_logits=(float, _MEDIAN_ROWS),
-    **dict.fromkeys(("intercept", "precision", "asleep_total"), (float, _C)),
-    **dict.fromkeys(("awake", "asleep"), (float, (_C, _T, _K))),
-    awake_total=(float, (_C, _K)),
-    **dict.fromkeys(("likelihood", "by_slope"), (float, _K)),
-    flow=(float, _K + 1),
-)
+
+
+class _Posterior(Record):
+    """Arrays run over centrings (C), temperaments (T) and slopes (K)."""
+
+    mean: float
+    spread: float
+    size: float
+    """The logits' centre, and their mean distances from it and from zero."""
+    count: int
+    first_logits: Floats = shaped(_MEDIAN_ROWS)
+    intercept: Floats = shaped(_C)
+    precision: Floats = shaped(_C)
+    asleep_total: Floats = shaped(_C)
+    awake: Floats = shaped(_C, _T, _K)
+    asleep: Floats = shaped(_C, _T, _K)
+    awake_total: Floats = shaped(_C, _K)
+    likelihood: Floats = shaped(_K)
+    by_slope: Floats = shaped(_K)
+    flow: Floats = shaped(_K + 1)
 
 
 class Adaptive(Calibrator):
@@ -62,32 +74,37 @@ class Adaptive(Calibrator):
         return _Filter(self.min_history)
 
 
-class _Filter:
+class _Filter(Learner):
+    SAVED = ("posterior", "intercepts")
+
     def __init__(self, min_history: int) -> None:
         self._min_history = min_history
-        self.state = np.zeros(1, _STATE)
+        self.posterior = _Posterior.zeros(1)
         prior = np.einsum("c,t,k->ctk", _CENTRING_PRIOR, _TEMPERAMENTS[:, 0], _SLOPE_PRIOR)
-        self.state["awake"], self.state["asleep"] = (1 - _ASLEEP) * prior, _ASLEEP * prior
-        self.state["awake_total"], self.state["asleep_total"] = (1 - _ASLEEP) * prior.sum(1), _ASLEEP * _CENTRING_PRIOR
-        self.state["precision"] = 2.0
+        self.posterior["awake"], self.posterior["asleep"] = (1 - _ASLEEP) * prior, _ASLEEP * prior
+        self.posterior["awake_total"], self.posterior["asleep_total"] = (
+            (1 - _ASLEEP) * prior.sum(1),
+            _ASLEEP * _CENTRING_PRIOR,
+        )
+        self.posterior["precision"] = 2.0
         self.intercepts = History(_LONGEST_OVERLAP, (np.float64, _C))
 
-    def advance(self, signals: Records, outcomes: Records, known: Ints) -> Records:
+    def calibrate(self, signals: Scored, outcomes: Records[Outcome], known: Ints) -> Records[Calibrated]:
         intercepts, start = self.intercepts.extend(np.empty((len(outcomes), _C)))
-        forecasts = blank_forecasts(len(signals))
-        _advance(self.state, intercepts, start, outcomes, known, signals["logit"].copy(), forecasts, self._min_history)
-        return forecasts
+        answers = blank_answers(len(signals))
+        _filter(self.posterior, intercepts, start, outcomes, known, signals["score"].copy(), answers, self._min_history)
+        return answers
 
 
 @compiled
-def _advance(
-    state: Records,
+def _filter(
+    state: Records[_Posterior],
     intercepts: Floats,
     start: int,
-    outcomes: Records,
+    outcomes: Records[Outcome],
     known: Ints,
     logits: Floats,
-    forecasts: Records,
+    answers: Records[Calibrated],
     min_history: int,
 ) -> None:
     s, learned = state[0], 0
@@ -96,17 +113,17 @@ def _advance(
             outcome, row = outcomes[learned], start + learned
             for c in range(_C):
                 intercepts[row, c] = s.intercept[c]
-            _track_scale(s, outcome.logit)
+            _track_scale(s, outcome.score)
             # Judged on the intercepts of the signal's own time: later ones have seen overlapping outcomes.
             _weigh(s, outcome, intercepts, row - min(outcome.overlapping, _LONGEST_OVERLAP, row))
             _let_time_pass(s)
             learned += 1
         if i < len(logits) and s.count >= min_history:
-            _forecast(s, logits[i], forecasts[i])
+            _answer(s, logits[i], answers[i])
 
 
 @compiled
-def _track_scale(s: Record, logit: float) -> None:
+def _track_scale(s: _Posterior, logit: float) -> None:
     """The logits' centre and mean distances from it and from zero, unmoved by a few wild ones."""
     s.count += 1
     if s.count <= _MEDIAN_ROWS:
@@ -131,14 +148,14 @@ def _median(values: Floats) -> float:
 
 
 @inlined
-def _standardiser(s: Record, c: int) -> tuple[float, float]:
+def _standardiser(s: _Posterior, c: int) -> tuple[float, float]:
     """The centre to subtract, and the factor that then gives unit variance to normal logits."""
     centre, distance = (s.mean, s.spread) if c else (0.0, s.size)
     return centre, 0.8 / distance if distance > 1e-9 * s.size else 0.0
 
 
 @inlined
-def _fill_probabilities(s: Record, c: int, logit: float, intercept: float) -> None:
+def _fill_probabilities(s: _Posterior, c: int, logit: float, intercept: float) -> None:
     centre, factor = _standardiser(s, c)
     standard = min(max((logit - centre) * factor, -_WIDEST), _WIDEST)
     for k in range(_K):
@@ -146,7 +163,7 @@ def _fill_probabilities(s: Record, c: int, logit: float, intercept: float) -> No
 
 
 @compiled
-def _forecast(s: Record, logit: float, forecast: Record) -> None:
+def _answer(s: _Posterior, logit: float, answer: Calibrated) -> None:
     total = mean = square = slope = intercept = asleep = 0.0
     for c in range(_C):
         _fill_probabilities(s, c, logit, s.intercept[c])
@@ -157,17 +174,17 @@ def _forecast(s: Record, logit: float, forecast: Record) -> None:
             total, mean, square = total + weight, mean + weight * p, square + weight * p * p
             slope += weight * _SLOPES[k] * factor
             intercept += weight * (_INTERCEPT_SCALE[k] * s.intercept[c] - _SLOPES[k] * factor * centre)
-    forecast.probability, forecast.intercept = 0.5 + mean / total, intercept / total
-    forecast.uncertainty = math.sqrt(max(square / total - (mean / total) ** 2, 0.0))
-    forecast.undiscounted = _UNDISCOUNTED * forecast.uncertainty
-    forecast.slope = slope / total if asleep < total / 2 else 0.0
+    answer.probability, answer.intercept = 0.5 + mean / total, intercept / total
+    answer.error = math.sqrt(max(square / total - (mean / total) ** 2, 0.0))
+    answer.undiscounted_error = _UNDISCOUNTED * answer.error
+    answer.slope = slope / total if asleep < total / 2 else 0.0
 
 
 @compiled
-def _weigh(s: Record, outcome: Record, intercepts: Floats, then: int) -> None:
+def _weigh(s: _Posterior, outcome: Outcome, intercepts: Floats, then: int) -> None:
     y, for_slope, for_level = outcome.outcome, 1 / outcome.slope_overlap, 1 / outcome.level_overlap
     for c in range(_C):
-        _fill_probabilities(s, c, outcome.logit, intercepts[then, c])
+        _fill_probabilities(s, c, outcome.score, intercepts[then, c])
         if c >= _FIRST_LEARNED:
             _learn_intercept(s, c, y, for_level, s.intercept[c] - intercepts[then, c])
         for k in range(_K):
@@ -185,7 +202,7 @@ def _weigh(s: Record, outcome: Record, intercepts: Floats, then: int) -> None:
 
 
 @inlined
-def _learn_intercept(s: Record, c: int, y: float, evidence: float, moved_since: float) -> None:
+def _learn_intercept(s: _Posterior, c: int, y: float, evidence: float, moved_since: float) -> None:
     """One online Newton step. Early curvature fades, since it was measured far from the answer."""
     total = expected = curvature = 0.0
     for k in range(_K):
@@ -198,7 +215,7 @@ def _learn_intercept(s: Record, c: int, y: float, evidence: float, moved_since: 
 
 
 @partial(compiled, fastmath={"reassoc", "contract", "nsz"})
-def _let_time_pass(s: Record) -> None:
+def _let_time_pass(s: _Posterior) -> None:
     total = 0.0
     for k in range(_K):
         s.by_slope[k] = 0.0
@@ -233,7 +250,7 @@ def _let_time_pass(s: Record) -> None:
 
 
 @inlined
-def _diffuse(s: Record, c: int, t: int, step: float) -> None:
+def _diffuse(s: _Posterior, c: int, t: int, step: float) -> None:
     """Weight flows between neighbouring slopes; what flows below the least one falls asleep."""
     for k in range(1, _K):
         s.flow[k] = step * (s.awake[c, t, k] - s.awake[c, t, k - 1])

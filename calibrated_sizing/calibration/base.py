@@ -1,28 +1,42 @@
 """The interface that every calibrator has, and one fit on plain arrays."""
 
-from abc import abstractmethod
-from typing import Protocol, Self
+from abc import ABC, abstractmethod
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
+from calibrated_sizing._support.compiled import Floats, Ints
+from calibrated_sizing._support.errors import InputError
+from calibrated_sizing._support.records import Record, Records
+from calibrated_sizing._support.refits import RefitWindow
+from calibrated_sizing._support.saved import Stateful
+from calibrated_sizing._support.settings import Choice
 from calibrated_sizing.calibration.rows import Rows
-from calibrated_sizing.compiled import Floats, Ints, Records, record
-from calibrated_sizing.errors import InputError
-from calibrated_sizing.settings import Settings
+from calibrated_sizing.outcomes.trade import Outcome, Trade
 
-FORECAST = record(floats="probability uncertainty undiscounted slope intercept")
-"""`probability` counts a tie, or the flat class, as half. `uncertainty` is its standard error, and
-`undiscounted` the part of that which it has not already been shrunk for. What a calibrator lacks is NaN."""
+
+class Calibrated(Record):
+    """A calibrator's answer for one signal. What it lacks is NaN."""
+
+    probability: float
+    """A tie, or the flat class, counts as half."""
+    error: float
+    """The probability's standard error."""
+    undiscounted_error: float
+    """The part of that which the probability has not already been shrunk for."""
+    slope: float
+    intercept: float
+
 
 NO_SKILL_TEMPERATURE = 1e12
 """Stands for the infinite temperature of a slope of zero, so that tables stay finite."""
 
-_BLANK = np.full(FORECAST.itemsize // 8, np.nan).view(FORECAST)
+_BLANK = Calibrated.one(**dict.fromkeys(Calibrated.FIELDS, np.nan))
 
 
-def blank_forecasts(count: int) -> Records:
+def blank_answers(count: int) -> Records[Calibrated]:
     return _BLANK.repeat(count)
 
 
@@ -30,17 +44,21 @@ def to_temperature(slope: Floats) -> Floats:
     return 1 / np.maximum(slope, 1 / NO_SKILL_TEMPERATURE)
 
 
-class Learner(Protocol):
+Scored: TypeAlias = "Records[Trade] | Records[Outcome]"
+"""Rows with a `score` and a `flat_score`."""
+
+
+class Learner(Stateful, ABC):
     """A calibrator in use: its one stateful step serves a bar and a whole history alike."""
 
-    def advance(self, signals: Records, outcomes: Records, known: Ints) -> Records:
-        """Learn all the new `outcomes`, forecasting `signals[i]` after the first `known[i]` of them."""
+    @abstractmethod
+    def calibrate(self, signals: Scored, outcomes: Records[Outcome], known: Ints) -> Records[Calibrated]:
+        """Learn all the new `outcomes`, answering for `signals[i]` after the first `known[i]` of them."""
 
 
-class Calibrator(Settings):
+class Calibrator(Choice):
     """The settings of a way to turn logits into probabilities. It holds no state."""
 
-    type: str
     min_history: int = Field(100, ge=1)
     """Outcomes needed before the first probability."""
 
@@ -58,7 +76,7 @@ class Calibrator(Settings):
         if not len(resolved):
             raise InputError("nothing to fit; give at least one row with a logit and an outcome")
         learner = self._for_one_fit().start(rows.classes)
-        learner.advance(resolved[:0], resolved, np.empty(0, np.int64))
+        learner.calibrate(resolved[:0], resolved, np.empty(0, np.int64))
         return Calibration(learner, rows.classes, resolved[:0].copy())
 
     def read(self, logits: ArrayLike) -> Rows:
@@ -79,14 +97,8 @@ class Windowed(Calibrator):
     refit_every: int = Field(1, ge=1, le=10**9)
     """New outcomes between fits."""
 
-    @property
-    def schedule(self) -> tuple[int, int, int]:
-        return self.window or 1 << 62, self.min_history, self.refit_every
-
-    @property
-    def outcomes_kept(self) -> int | None:
-        """Enough to make the last fit again."""
-        return self.window and self.window + self.refit_every
+    def refit_window(self, columns: int) -> RefitWindow:
+        return RefitWindow(self.window, self.min_history, self.refit_every, columns)
 
     def _for_one_fit(self) -> Self:
         return super()._for_one_fit().model_copy(update={"window": None})
@@ -95,7 +107,7 @@ class Windowed(Calibrator):
 class Calibration:
     """A fitted map from logits to probabilities."""
 
-    def __init__(self, learner: Learner, classes: int, no_outcomes: Records) -> None:
+    def __init__(self, learner: Learner, classes: int, no_outcomes: Records[Outcome]) -> None:
         self._learner, self._classes, self._no_outcomes = learner, classes, no_outcomes
 
     def predict(self, logits: ArrayLike) -> Floats:
@@ -103,18 +115,18 @@ class Calibration:
         rows = Rows(logits)
         if rows.classes != self._classes:
             raise InputError(f"these logits have {rows.classes} classes; give {self._classes}, as in the fit")
-        forecasts = blank_forecasts(len(rows.given))
-        forecasts[rows.given] = self._forecast(rows.signals(rows.given))
-        return rows.probabilities(forecasts["probability"], forecasts["slope"])
+        answers = blank_answers(len(rows.given))
+        answers[rows.given] = self._calibrate(rows.signals(rows.given))
+        return rows.probabilities(answers["probability"], answers["slope"])
 
     @property
     def temperature(self) -> float:
         """What logits are divided by; 1e12 when no skill was found."""
-        return float(to_temperature(self._forecast(np.zeros(1, self._no_outcomes.dtype))["slope"])[0])
+        return float(to_temperature(self._calibrate(np.zeros(1, self._no_outcomes.dtype))["slope"])[0])
 
     @property
     def intercept(self) -> float:
-        return float(self._forecast(np.zeros(1, self._no_outcomes.dtype))["intercept"][0])
+        return float(self._calibrate(np.zeros(1, self._no_outcomes.dtype))["intercept"][0])
 
-    def _forecast(self, signals: Records) -> Records:
-        return self._learner.advance(signals, self._no_outcomes, np.zeros(len(signals), np.int64))
+    def _calibrate(self, signals: Any) -> Records[Calibrated]:
+        return self._learner.calibrate(signals, self._no_outcomes, np.zeros(len(signals), np.int64))

@@ -5,9 +5,11 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from calibrated_sizing.calibration.base import Calibrator, Learner, blank_forecasts
-from calibrated_sizing.compiled import Ints, Records
-from calibrated_sizing.history import History
+from calibrated_sizing._support.compiled import Ints
+from calibrated_sizing._support.history import History
+from calibrated_sizing._support.records import Records
+from calibrated_sizing.calibration.base import Calibrated, Calibrator, Learner, Scored, blank_answers
+from calibrated_sizing.outcomes.trade import Outcome
 
 
 class BaseRate(Calibrator):
@@ -24,13 +26,15 @@ class BaseRate(Calibrator):
         return BaseRate(window=None, min_history=1)
 
 
-class _Counter:
+class _Counter(Learner):
+    SAVED = ("totals",)
+
     def __init__(self, settings: BaseRate) -> None:
         self._settings = settings
         self.totals = History((settings.window or 0) + 1, (np.float64, 3))
         self.totals.extend(np.array([[0.0, 0.0, 1.0]]))
 
-    def advance(self, signals: Records, outcomes: Records, known: Ints) -> Records:
+    def calibrate(self, signals: Scored, outcomes: Records[Outcome], known: Ints) -> Records[Calibrated]:
         count, wins, _ = self.totals.rows[-1]
         counts, running = count + 1 + np.arange(len(outcomes)), np.r_[wins, outcomes["outcome"]].cumsum()[1:]
         totals, start = self.totals.extend(np.column_stack([counts, running, outcomes["level_overlap"]]))
@@ -41,7 +45,7 @@ class _Counter:
             old_count, old_wins, _ = totals[np.maximum(now - self._settings.window, 0)].T
             count, wins = count - old_count, wins - old_wins
         p = np.where(ready, (wins + 1) / (count + 2), np.nan)
-        forecasts = blank_forecasts(len(signals))
-        forecasts["probability"], forecasts["intercept"] = p, np.log(p / (1 - p))
-        forecasts["uncertainty"] = forecasts["undiscounted"] = np.sqrt(overlap * p * (1 - p) / (count + 2))
-        return forecasts
+        answers = blank_answers(len(signals))
+        answers["probability"], answers["intercept"] = p, np.log(p / (1 - p))
+        answers["error"] = answers["undiscounted_error"] = np.sqrt(overlap * p * (1 - p) / (count + 2))
+        return answers

@@ -5,14 +5,22 @@ from typing import Literal
 
 import numpy as np
 
-from calibrated_sizing.calibration.base import Learner, Windowed, blank_forecasts
-from calibrated_sizing.compiled import Floats, Ints, Records, compiled, inlined, record
-from calibrated_sizing.history import History, is_due
+from calibrated_sizing._support.compiled import Floats, Ints, compiled, inlined
+from calibrated_sizing._support.records import Record, Records
+from calibrated_sizing._support.refits import NO_FIT
+from calibrated_sizing.calibration.base import Calibrated, Learner, Scored, Windowed, blank_answers
+from calibrated_sizing.outcomes.trade import Outcome
 
-_STATE = record(ints="count fitted_at")
-_POOL = record(floats="wins rows", ints="beyond")
-"""The end of the isotonic fit to the points on one side of a point, and the point where the next pool ends."""
 _MOST_INSERTED = 32
+
+
+class _Pool(Record):
+    """The end of the isotonic fit to the points on one side of a point."""
+
+    wins: float
+    rows: float
+    beyond: int
+    """The point where the next pool ends."""
 
 
 class Isotonic(Windowed):
@@ -36,44 +44,42 @@ class VennAbers(Windowed):
         return _Monotone(self, venn_abers=True)
 
 
-class _Monotone:
-    def __init__(self, settings: Windowed, venn_abers: bool) -> None:
-        self._terms = *settings.schedule, venn_abers
-        self.state = np.zeros(1, _STATE)
-        self.history = History(settings.outcomes_kept, (np.float64, 3))
+class _Monotone(Learner):
+    SAVED = ("window",)
 
-    def advance(self, signals: Records, outcomes: Records, known: Ints) -> Records:
-        rows = np.column_stack([outcomes["logit"], outcomes["outcome"], outcomes["level_overlap"]])
-        history, start = self.history.extend(rows)
-        forecasts = blank_forecasts(len(signals))
-        _advance(self.state, history, start, known, signals["logit"].copy(), forecasts, *self._terms)
-        return forecasts
+    def __init__(self, settings: Windowed, venn_abers: bool) -> None:
+        self._venn_abers = venn_abers
+        self.window = settings.refit_window(3)
+
+    def calibrate(self, signals: Scored, outcomes: Records[Outcome], known: Ints) -> Records[Calibrated]:
+        rows = np.column_stack([outcomes["score"], outcomes["outcome"], outcomes["level_overlap"]])
+        history, _, window, actions, ends = self.window.plan(rows, known)
+        answers = blank_answers(len(signals))
+        rising, falling = (_Pool.empty(min(window, len(history)) + 1) for _ in range(2))
+        logits = signals["score"].copy()
+        _fit_steps(history, window, actions, ends, logits, self._venn_abers, rising, falling, answers)
+        return answers
 
 
 @compiled
-def _advance(
-    state: Records,
+def _fit_steps(
     history: Floats,
-    start: int,
-    known: Ints,
-    logits: Floats,
-    forecasts: Records,
     window: int,
-    min_history: int,
-    refit_every: int,
+    actions: Ints,
+    ends: Ints,
+    logits: Floats,
     venn_abers: bool,
+    rising: Records[_Pool],
+    falling: Records[_Pool],
+    answers: Records[Calibrated],
 ) -> None:
-    s, room = state[0], min(window, len(history)) + 1
     # The window's distinct logits in order, with the wins and rows at each.
-    points, rising, falling = np.empty((3, room)), np.empty(room, _POOL), np.empty(room, _POOL)
+    points = np.empty((3, len(rising)))
     size, end = 0, -1
     for i in range(len(logits)):
-        count = s.count + known[i]
-        if count < min_history:
+        if actions[i] == NO_FIT:
             continue
-        if is_due(s, count, refit_every):
-            s.fitted_at = count
-        wanted = start + s.fitted_at - s.count
+        wanted = ends[i]
         if end != wanted:
             if end < 0 or wanted - end > _MOST_INSERTED:
                 size, end = _sort(points, history[max(wanted - window, 0) : wanted]), wanted
@@ -90,8 +96,7 @@ def _advance(
         else:
             (p, rows), half_gap = _isotonic(points, size, rising, logits[i]), 0.0
         uncertainty = math.sqrt(history[end - 1, 2] * p * (1 - p) / rows + half_gap**2)
-        forecasts[i].probability, forecasts[i].uncertainty, forecasts[i].undiscounted = p, uncertainty, uncertainty
-    s.count += len(history) - start
+        answers[i].probability, answers[i].error, answers[i].undiscounted_error = p, uncertainty, uncertainty
 
 
 @compiled
@@ -131,7 +136,7 @@ def _change(points: Floats, size: int, logit: float, wins: float, rows: float) -
 
 
 @compiled
-def _pool(points: Floats, size: int, pools: Records, direction: int) -> None:
+def _pool(points: Floats, size: int, pools: Records[_Pool], direction: int) -> None:
     """Pool adjacent violators from one end, keeping the fit to every prefix."""
     for n in range(size):
         at = n if direction > 0 else size - 1 - n
@@ -142,7 +147,7 @@ def _pool(points: Floats, size: int, pools: Records, direction: int) -> None:
 
 
 @compiled
-def _isotonic(points: Floats, size: int, pools: Records, logit: float) -> tuple[float, float]:
+def _isotonic(points: Floats, size: int, pools: Records[_Pool], logit: float) -> tuple[float, float]:
     """The probability, linear between steps as in scikit-learn, and the rows behind it."""
     above = min(_position(points, size, logit), size - 1)
     higher, end = -1, size - 1
@@ -156,7 +161,7 @@ def _isotonic(points: Floats, size: int, pools: Records, logit: float) -> tuple[
 
 
 @inlined
-def _never_certain(pools: Records, end: int, higher: int) -> float:
+def _never_certain(pools: Records[_Pool], end: int, higher: int) -> float:
     pool = pools[end]
     p, neighbour = pool.wins / pool.rows, higher if pool.wins == 0 else pool.beyond
     if 0 < p < 1:
@@ -168,7 +173,7 @@ def _never_certain(pools: Records, end: int, higher: int) -> float:
 
 @compiled
 def _venn_abers(
-    points: Floats, size: int, rising: Records, falling: Records, logit: float
+    points: Floats, size: int, rising: Records[_Pool], falling: Records[_Pool], logit: float
 ) -> tuple[float, float, float]:
     at = _position(points, size, logit)
     low, low_rows = _with_new_point(points, size, rising, falling, at, logit, 0.0)
@@ -178,7 +183,7 @@ def _venn_abers(
 
 @inlined
 def _with_new_point(
-    points: Floats, size: int, rising: Records, falling: Records, at: int, logit: float, outcome: float
+    points: Floats, size: int, rising: Records[_Pool], falling: Records[_Pool], at: int, logit: float, outcome: float
 ) -> tuple[float, float]:
     wins, rows, left, right = outcome, 1.0, at - 1, at
     if at < size and points[0, at] == logit:

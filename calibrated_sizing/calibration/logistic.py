@@ -8,12 +8,14 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from calibrated_sizing.calibration import sliding
-from calibrated_sizing.calibration.base import Calibrator, Learner, Windowed, blank_forecasts
+from calibrated_sizing._support.compiled import Floats, Ints, compiled
+from calibrated_sizing._support.records import Records
+from calibrated_sizing.calibration.base import Calibrated, Calibrator, Learner, Scored, Windowed, blank_answers
+from calibrated_sizing.calibration.polynomial import blank_fit
 from calibrated_sizing.calibration.rows import class_logits, softmax
-from calibrated_sizing.compiled import Floats, Ints, Records, compiled
-from calibrated_sizing.history import History
-from calibrated_sizing.logits import to_probability
+from calibrated_sizing.calibration.sliding import slide
+from calibrated_sizing.outcomes.trade import Outcome
+from calibrated_sizing.signals.logits import to_probability
 
 _HALF_LIVES_KEPT = 30
 
@@ -70,24 +72,26 @@ class Beta(Logistic):
         return [1.0, -np.logaddexp(0, -logits), np.logaddexp(0, logits)]
 
 
-class _SlidingFit:
+class _SlidingFit(Learner):
+    SAVED = ("fit", "window")
+
     def __init__(self, settings: Logistic, classes: int) -> None:
         self._features, self._classes = settings.features, classes
-        self._terms = *settings.schedule, 0.5 ** (1 / settings.half_life) if settings.half_life else 1.0
+        self._decay = 0.5 ** (1 / settings.half_life) if settings.half_life else 1.0
         features = len(settings.features(np.empty(0)))
-        self.state = sliding.blank_state(features, classes).copy()
-        self.history = History(settings.window, (np.float64, features + 3 + classes * (classes > 2)))
+        self.fit = blank_fit(features, classes).copy()
+        self.window = settings.refit_window(features + 3 + classes * (classes > 2))
 
-    def advance(self, signals: Records, outcomes: Records, known: Ints) -> Records:
-        history, start = self.history.extend(self._rows(outcomes))
-        features, forecasts = _table(self._features(signals["logit"]), len(signals)), blank_forecasts(len(signals))
-        sliding.advance(self.state, history, start, known, features, forecasts, *self._terms)
-        return _with_classes(forecasts, signals, self._classes)
+    def calibrate(self, signals: Scored, outcomes: Records[Outcome], known: Ints) -> Records[Calibrated]:
+        history, start, window, actions, _ = self.window.plan(self._rows(outcomes), known)
+        features, answers = _table(self._features(signals["score"]), len(signals)), blank_answers(len(signals))
+        slide(self.fit, history, start, window, self._decay, known, actions, features, answers)
+        return _with_classes(answers, signals, self._classes)
 
-    def _rows(self, outcomes: Records) -> Floats:
+    def _rows(self, outcomes: Records[Outcome]) -> Floats:
         overlaps = outcomes["slope_overlap"], outcomes["level_overlap"]
         if self._classes == 2:
-            return _table([*self._features(outcomes["logit"]), outcomes["outcome"], *overlaps], len(outcomes))
+            return _table([*self._features(outcomes["score"]), outcomes["outcome"], *overlaps], len(outcomes))
         logits, true = class_logits(outcomes), np.rint(outcomes["outcome"] * (self._classes - 1)).astype(np.int64)
         spread, gaps = np.ptp(logits, axis=1), logits - np.take_along_axis(logits, true[:, None], axis=1)
         is_top = (gaps >= 0).sum(axis=1) == 1
@@ -101,11 +105,11 @@ def _table(columns: list[Any], rows: int) -> Floats:
     return table
 
 
-def _with_classes(forecasts: Records, signals: Records, classes: int) -> Records:
+def _with_classes(answers: Records[Calibrated], signals: Scored, classes: int) -> Records[Calibrated]:
     if classes > 2:
-        chances = softmax(class_logits(signals), forecasts["slope"])
-        forecasts["probability"] = 0.5 + (chances[:, -1] - chances[:, 0]) / 2
-    return forecasts
+        chances = softmax(class_logits(signals), answers["slope"])
+        answers["probability"] = 0.5 + (chances[:, -1] - chances[:, 0]) / 2
+    return answers
 
 
 class Uncalibrated(Calibrator):
@@ -119,19 +123,21 @@ class Uncalibrated(Calibrator):
         return _AsGiven(classes)
 
 
-class _AsGiven:
+class _AsGiven(Learner):
     def __init__(self, classes: int) -> None:
         self._classes = classes
 
-    def advance(self, signals: Records, outcomes: Records, known: Ints) -> Records:
-        forecasts = blank_forecasts(len(signals))
-        _as_given(signals["logit"].copy(), forecasts)
-        return _with_classes(forecasts, signals, self._classes)
+    def calibrate(self, signals: Scored, outcomes: Records[Outcome], known: Ints) -> Records[Calibrated]:
+        answers = blank_answers(len(signals))
+        _as_given(signals["score"].copy(), answers)
+        return _with_classes(answers, signals, self._classes)
 
 
 @compiled
-def _as_given(logits: Floats, forecasts: Records) -> None:
+def _as_given(logits: Floats, answers: Records[Calibrated]) -> None:
+    """Fill in each answer with its logit's own probability, and no error."""
     for i in range(len(logits)):
-        forecast = forecasts[i]
-        forecast.probability, forecast.slope = to_probability(logits[i]), 1.0
-        forecast.uncertainty = forecast.undiscounted = forecast.intercept = 0.0
+        answer = answers[i]
+        answer.probability = to_probability(logits[i])
+        answer.slope = 1.0
+        answer.error = answer.undiscounted_error = answer.intercept = 0.0

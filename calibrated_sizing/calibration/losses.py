@@ -5,9 +5,8 @@ import math
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from calibrated_sizing.compiled import Floats, Record, inlined
-
-HIGHEST_DEGREE = 10
+from calibrated_sizing._support.compiled import Floats, inlined
+from calibrated_sizing.calibration.polynomial import HIGHEST_DEGREE, Fit
 
 
 def _derivative_table(orders: int) -> Floats:
@@ -24,11 +23,11 @@ _CHOOSE = np.array([[math.comb(n, k) for k in range(HIGHEST_DEGREE)] for n in ra
 
 
 @inlined
-def differentiate(s: Record, rows: Floats, i: int, z: float, degree: int) -> float:
+def differentiate(s: Fit, rows: Floats, i: int, z: float, degree: int) -> float:
     """Set row i's `derivatives` of log loss in z, from the first to `degree`. Returns the loss if that is 2."""
     if len(s.chances) > 2:
         return _differentiate_softmax(s, rows, i, z, degree)
-    small = 1 / (1 + math.exp(abs(z)))
+    small = 1 / (1 + np.exp(abs(z)))
     target = s.smoothing + (1 - 2 * s.smoothing) * rows[i, len(s.theta)]
     against, curvature = 1 - target if z > 0 else target, small * (1 - small)
     s.derivatives[1] = against - small if z > 0 else small - against
@@ -41,7 +40,7 @@ def differentiate(s: Record, rows: Floats, i: int, z: float, degree: int) -> flo
 
 
 @inlined
-def _differentiate_softmax(s: Record, rows: Floats, i: int, z: float, degree: int) -> float:
+def _differentiate_softmax(s: Fit, rows: Floats, i: int, z: float, degree: int) -> float:
     """The derivatives of a log-sum-exp are the cumulants of its terms' slopes."""
     classes, top, target, total, mean = len(s.chances), -np.inf, 0.0, 0.0, 0.0
     first = rows.shape[1] - classes

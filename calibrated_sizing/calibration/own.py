@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from calibrated_sizing.calibration.base import Learner, Windowed, blank_forecasts
-from calibrated_sizing.compiled import Ints, Records, record
-from calibrated_sizing.errors import InputError
-from calibrated_sizing.history import History, is_due
-from calibrated_sizing.logits import LEAST_DOUBT
-from calibrated_sizing.user_code import UserClass
-
-_STATE = record(ints="count fitted_at")
+from calibrated_sizing._support.compiled import Floats, Ints
+from calibrated_sizing._support.errors import InputError
+from calibrated_sizing._support.records import Records
+from calibrated_sizing._support.refits import RefittedModel
+from calibrated_sizing._support.user_code import UserClass
+from calibrated_sizing.calibration.base import Calibrated, Learner, Scored, Windowed, blank_answers
+from calibrated_sizing.outcomes.trade import Outcome
+from calibrated_sizing.signals.logits import LEAST_DOUBT
 
 
 class OwnCalibrator(UserClass, Windowed):
@@ -27,38 +27,32 @@ class OwnCalibrator(UserClass, Windowed):
         return _Refitter(self)
 
 
-class _Refitter:
+class _Refitter(Learner):
+    SAVED = ("window",)
+
     def __init__(self, settings: OwnCalibrator) -> None:
         self._settings, self._make = settings, settings.maker("fit", "predict")
-        self._model: Any = None
-        self.state = np.zeros(1, _STATE)
-        self.history = History(settings.outcomes_kept, (np.float64, 3))
+        self._model = RefittedModel(self._fit)
+        self.window = settings.refit_window(3)
 
-    def advance(self, signals: Records, outcomes: Records, known: Ints) -> Records:
-        rows = np.column_stack([outcomes["logit"], outcomes["outcome"], outcomes["level_overlap"]])
-        history, start = self.history.extend(rows)
-        state, (window, min_history, refit_every) = self.state[0], self._settings.schedule
-        forecasts = blank_forecasts(len(signals))
-        for i, count in enumerate((state["count"] + known).tolist()):
-            if count < min_history:
-                continue
-            if is_due(state, count, refit_every):
-                state["fitted_at"], self._model = count, None
-            end = start + state["fitted_at"] - state["count"]
-            past = history[max(end - window, 0) : end]
-            if self._model is None:
-                model = self._make()
-                fitted = model.fit(past[:, 0].copy(), past[:, 1].copy())
-                self._model = fitted if hasattr(fitted, "predict") else model
-            p = self._predict(signals["logit"][i])
+    def calibrate(self, signals: Scored, outcomes: Records[Outcome], known: Ints) -> Records[Calibrated]:
+        rows = np.column_stack([outcomes["score"], outcomes["outcome"], outcomes["level_overlap"]])
+        answers = blank_answers(len(signals))
+        for i, model, past in self._model.for_each_signal(self.window.plan(rows, known)):
+            p = self._predict(model, signals[i].score)
+            *_, overlap = past[-1]
             # Its own error is unknown, so it gets that of a base rate: the least that any fit would have.
-            error = (past[-1, 2] * p * (1 - p) / len(past)) ** 0.5
-            forecasts[i] = p, error, error, np.nan, np.nan
-        state["count"] += len(outcomes)
-        return forecasts
+            answers[i].error = answers[i].undiscounted_error = (overlap * p * (1 - p) / len(past)) ** 0.5
+            answers[i].probability = p
+        return answers
 
-    def _predict(self, logit: float) -> float:
-        answer = np.ravel(self._model.predict(np.array([logit])))
+    def _fit(self, past: Floats) -> Any:
+        model, (logits, outcomes, _) = self._make(), past.T.copy()
+        fitted = model.fit(logits, outcomes)
+        return fitted if hasattr(fitted, "predict") else model
+
+    def _predict(self, model: Any, logit: float) -> float:
+        answer = np.ravel(model.predict(np.array([logit])))
         if answer.size != 1 or answer.dtype.kind not in "fiub" or not 0 <= answer[0] <= 1:
             raise InputError(
                 f"{self._settings.type}: predict gave {answer} for the logit {logit:g}; "

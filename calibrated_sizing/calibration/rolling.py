@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from calibrated_sizing._support.compiled import Floats
+from calibrated_sizing._support.errors import InputError
+from calibrated_sizing._support.settings import Settings
 from calibrated_sizing.calibration import AnyCalibrator
-from calibrated_sizing.compiled import Floats
-from calibrated_sizing.errors import InputError
-from calibrated_sizing.outcomes import Overlap
-from calibrated_sizing.settings import Settings
+from calibrated_sizing.outcomes.overlap import Overlap
 
 _CHUNK = 1 << 14
 
@@ -44,7 +44,7 @@ def walk_forward(calibrator: Any, logits: ArrayLike, outcomes: ArrayLike, *, del
         part = start + np.flatnonzero(rows.given[start : start + _CHUNK])
         new = resolved[learned : known[start : start + _CHUNK][-1]]
         overlap.measure(new)
-        forecasts = learner.advance(rows.signals(part), new, known[part] - learned)
-        probability[part], slope[part] = forecasts["probability"], forecasts["slope"]
+        answers = learner.calibrate(rows.signals(part), new, known[part] - learned)
+        probability[part], slope[part] = answers["probability"], answers["slope"]
         learned += len(new)
     return rows.probabilities(probability, slope)

@@ -1,14 +1,20 @@
 """A user's arrays of logits and outcomes, as the records that learners take."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibrated_sizing.compiled import Floats, Ints, Records
-from calibrated_sizing.errors import InputError
-from calibrated_sizing.logits import LEAST_DOUBT, as_numbers, as_scores, as_shares, finite
-from calibrated_sizing.outcomes import OUTCOME
+from calibrated_sizing._support.compiled import Floats, Ints
+from calibrated_sizing._support.errors import InputError
+from calibrated_sizing._support.records import Records
+from calibrated_sizing.data.arrays import as_numbers, as_shares
+from calibrated_sizing.outcomes.trade import Outcome
+from calibrated_sizing.signals.logits import LEAST_DOUBT, as_scores, finite
+
+
+class _ClassOutcome(Outcome):
+    classes: Floats
 
 
 class Rows:
@@ -18,20 +24,20 @@ class Rows:
         values = as_numbers(logits, "logits")
         self.classes = max(values.shape[1], 2) if values.ndim == 2 else 2
         if self.classes == 2:
-            self._logits, self._dtype = as_scores(values)[0], OUTCOME
+            self._logits, self._dtype = as_scores(values)[0], Outcome.DTYPE
         else:
             self._by_class = finite(values)
             self._logits = np.ptp(self._by_class, axis=1)
-            self._dtype = np.dtype([*OUTCOME.descr, ("classes", np.float64, self.classes)], align=True)
+            self._dtype = _ClassOutcome.layout(classes=self.classes)
         self.given = ~np.isnan(self._logits)
 
-    def signals(self, rows: Any) -> Records:
+    def signals(self, rows: Any) -> Records[Outcome]:
         logits = self._logits[rows]
-        records = np.zeros(len(logits), self._dtype)
-        records["logit"] = logits
+        records: Any = np.zeros(len(logits), self._dtype)
+        records["score"] = logits
         if self.classes > 2:
             records["classes"] = self._by_class[rows]
-        return records
+        return cast(Records[Outcome], records)
 
     def outcomes(self, given: ArrayLike) -> Floats:
         """NaN where a row has no logit or no outcome."""
@@ -43,7 +49,7 @@ class Rows:
             raise InputError(f"outcomes: row {row} is {values[row]:g}; give class numbers from 0 to {self.classes - 1}")
         return np.where(self.given, values / (self.classes - 1), np.nan)
 
-    def resolved(self, outcomes: ArrayLike) -> tuple[Records, Ints]:
+    def resolved(self, outcomes: ArrayLike) -> tuple[Records[Outcome], Ints]:
         values = self.outcomes(outcomes)
         rows = np.flatnonzero(~np.isnan(values))
         records = self.signals(rows)
@@ -54,11 +60,11 @@ class Rows:
         return probability.copy() if self.classes == 2 else softmax(self._by_class, slope)
 
 
-def class_logits(records: Records) -> Floats:
+def class_logits(records: Records[Any]) -> Floats:
     """Of records from `Rows`, or of the pipeline's, which hold (down, flat, up) as two numbers."""
     if "classes" in (records.dtype.names or ()):
         return records["classes"]
-    return np.column_stack([-records["logit"] / 2, records["flat"], records["logit"] / 2])
+    return np.column_stack([-records["score"] / 2, records["flat_score"], records["score"] / 2])
 
 
 def softmax(logits: Floats, slope: Floats) -> Floats:

@@ -14,66 +14,33 @@ with each class's logit less the true class's, divided by that range.
 """
 
 import math
-from functools import cache
-from itertools import combinations_with_replacement
 
 import numpy as np
 
-from calibrated_sizing.calibration.losses import HIGHEST_DEGREE, differentiate
-from calibrated_sizing.compiled import Floats, Ints, Record, Records, compiled, inlined, record
-from calibrated_sizing.history import is_due
-from calibrated_sizing.logits import to_probability
+from calibrated_sizing._support.compiled import Floats, Ints, compiled, inlined
+from calibrated_sizing._support.records import Records
+from calibrated_sizing._support.refits import NO_FIT, REFIT
+from calibrated_sizing.calibration.base import Calibrated
+from calibrated_sizing.calibration.losses import differentiate
+from calibrated_sizing.calibration.polynomial import Fit
+from calibrated_sizing.signals.logits import to_probability
 
-_DEGREES = {1: HIGHEST_DEGREE, 2: 8, 3: 7}
 _TOLERANCE = 1e-7  # on a typical row's calibrated logit
 _SATURATED = 40.0  # beyond this logit a row has no curvature left in double precision
 _ANCHOR_LIFE = 8  # windows; bounds the rounding error that adding and dropping leave behind
 
 
-@cache
-def blank_state(features: int, classes: int) -> Records:
-    """The state before any outcome. Its array sizes are part of its type, so loops over them unroll."""
-    degree = _DEGREES[features]
-    terms = [t for n in range(degree + 1) for t in combinations_with_replacement(range(features), n)]
-    lower = [term for term in terms if len(term) < degree]
-    vector, matrix, per_term = (float, features), (float, (features, features)), (float, len(terms))
-    state = np.zeros(
-        1,
-        record(
-            floats="radius tail smoothing curvature anchor_curvature",
-            ints="count fitted_at anchored_at anchored",
-            **dict.fromkeys(("theta", "anchor", "separator", "gradient", "step"), vector),
-            **dict.fromkeys(("hessian", "inverse", "metric", "metric_inverse"), matrix),
-            **dict.fromkeys(("moments", "powers", "share"), per_term),
-            **dict.fromkeys(("parent", "axis", "order"), (np.uint8, len(terms))),
-            held=(np.uint8, features),
-            chances=(float, classes),
-            **dict.fromkeys(("derivatives", "central"), (float, degree + 1)),
-            times=(np.uint8, (len(lower), features)),
-            curved=(np.uint8, (sum(len(term) < degree - 1 for term in terms), features, features)),
-        ),
-    )
-    s = state[0]
-    for t, term in enumerate(terms[1:], start=1):
-        s["parent"][t], s["axis"][t], s["order"][t] = terms.index(term[:-1]), term[-1], len(term)
-        s["share"][t] = 1 / term.count(term[-1])
-    s["times"] = [[terms.index(tuple(sorted((*term, j)))) for j in range(features)] for term in lower]
-    s["curved"] = s["times"][s["times"][: len(s["curved"])]]
-    return state
-
-
 @compiled
-def advance(
-    state: Records,
+def slide(
+    state: Records[Fit],
     history: Floats,
     start: int,
-    known: Ints,
-    features: Floats,
-    forecasts: Records,
     window: int,
-    min_history: int,
-    refit_every: int,
     decay: float,
+    known: Ints,
+    actions: Ints,
+    features: Floats,
+    answers: Records[Calibrated],
 ) -> None:
     """Learn `history[start:]`, forecasting row i of `features` after the first `known[i]` of those."""
     s, end = state[0], start
@@ -90,32 +57,29 @@ def advance(
                     _add(s, history, end - window, -oldest_weight)
             s.count += 1
             end += 1
-        if i == len(known) or s.count < min_history:
+        if i == len(known) or actions[i] == NO_FIT:
             continue
-        if is_due(s, s.count, refit_every):
+        if actions[i] == REFIT:
             rows = min(s.count, window)
             if not (s.anchored and s.count - s.anchored_at < _ANCHOR_LIFE * rows and _solve_polynomial(s)):
                 _move_anchor(s, history[end - rows : end], decay)
-            s.fitted_at = s.count
         # Fading weights make the curvature understate the evidence (Kish's effective sample size).
         kish = (1 + decay ** min(s.count, window)) / (1 + decay) if decay < 1 else 1.0
         d = len(s.theta)
-        _forecast(s, features, i, kish * history[end - 1, d + 1], kish * history[end - 1, d + 2], forecasts[i])
+        _answer(s, features, i, kish * history[end - 1, d + 1], kish * history[end - 1, d + 2], answers[i])
 
 
 @inlined
-def _forecast(
-    s: Record, features: Floats, i: int, slope_overlap: float, level_overlap: float, forecast: Record
-) -> None:
+def _answer(s: Fit, features: Floats, i: int, slope_overlap: float, level_overlap: float, answer: Calibrated) -> None:
     d = len(s.theta)
     p = to_probability(_dot(s.theta, features, i))
     level_variance = 1 / s.curvature if d > 1 else 0.0
     slope_variance = max(_quadratic(s.inverse, features, i) - level_variance, 0.0)
-    forecast.probability = p
-    forecast.uncertainty = p * (1 - p) * math.sqrt(slope_variance * slope_overlap + level_variance * level_overlap)
-    forecast.undiscounted = forecast.uncertainty
-    forecast.slope = s.theta[0] if d == 1 else (s.theta[1] + s.theta[d - 1]) / 2
-    forecast.intercept = 0.0 if d == 1 else s.theta[0]
+    answer.probability = p
+    answer.error = p * (1 - p) * math.sqrt(slope_variance * slope_overlap + level_variance * level_overlap)
+    answer.undiscounted_error = answer.error
+    answer.slope = s.theta[0] if d == 1 else (s.theta[1] + s.theta[d - 1]) / 2
+    answer.intercept = 0.0 if d == 1 else s.theta[0]
 
 
 @inlined
@@ -136,7 +100,7 @@ def _quadratic(matrix: Floats, rows: Floats, i: int) -> float:
 
 
 @inlined
-def _misses(s: Record, theta: Floats, rows: Floats, i: int) -> bool:
+def _misses(s: Fit, theta: Floats, rows: Floats, i: int) -> bool:
     """Whether `theta` fails to put row i firmly on its outcome's side. A zero logit says nothing."""
     d, z = len(theta), _dot(theta, rows, i)
     if d == 1 and rows[i, 0] == 0:
@@ -147,7 +111,7 @@ def _misses(s: Record, theta: Floats, rows: Floats, i: int) -> bool:
 
 
 @inlined
-def _add(s: Record, rows: Floats, i: int, weight: float) -> None:
+def _add(s: Fit, rows: Floats, i: int, weight: float) -> None:
     degree, z = len(s.derivatives) - 1, _dot(s.anchor, rows, i)
     differentiate(s, rows, i, z, degree)
     for k in range(1, degree + 1):
@@ -166,7 +130,7 @@ def _add(s: Record, rows: Floats, i: int, weight: float) -> None:
 
 
 @inlined
-def _solve_polynomial(s: Record) -> bool:
+def _solve_polynomial(s: Fit) -> bool:
     """Minimise the polynomial; False if the answer cannot be trusted."""
     d, degree = len(s.theta), len(s.derivatives) - 1
     s.curvature = s.moments[0]
@@ -206,7 +170,7 @@ def _solve_polynomial(s: Record) -> bool:
 
 
 @inlined
-def _newton_step(s: Record) -> float:
+def _newton_step(s: Fit) -> float:
     """Set `step` and `inverse`, holding slopes that press on zero. Returns the squared decrement."""
     d = len(s.theta)
     first_slope = 1 if d > 1 else 0
@@ -227,7 +191,7 @@ def _newton_step(s: Record) -> float:
 
 
 @inlined
-def _invert(s: Record, ridge: float) -> None:
+def _invert(s: Fit, ridge: float) -> None:
     """Invert the Hessian by sweeps, leaving out held coefficients and those the data do not determine."""
     d = len(s.theta)
     for j in range(d):
@@ -248,7 +212,7 @@ def _invert(s: Record, ridge: float) -> None:
 
 
 @inlined
-def _take_step(s: Record, length: float) -> None:
+def _take_step(s: Fit, length: float) -> None:
     """Go `length` along `step`, or less if a slope reaches zero first."""
     d, blocked = len(s.theta), -1
     for j in range(1 if d > 1 else 0, d):
@@ -259,7 +223,7 @@ def _take_step(s: Record, length: float) -> None:
 
 
 @compiled
-def _move_anchor(s: Record, rows: Floats, decay: float) -> None:
+def _move_anchor(s: Fit, rows: Floats, decay: float) -> None:
     d = len(s.theta)
     s.smoothing = 0.0
     if not _fit(s, rows, decay):
@@ -286,7 +250,7 @@ def _move_anchor(s: Record, rows: Floats, decay: float) -> None:
 
 
 @compiled
-def _fit(s: Record, rows: Floats, decay: float) -> bool:
+def _fit(s: Fit, rows: Floats, decay: float) -> bool:
     """Damped Newton from zero on the rows themselves; False if the optimum is at infinity."""
     d = len(s.theta)
     for j in range(d):
@@ -315,7 +279,7 @@ def _fit(s: Record, rows: Floats, decay: float) -> bool:
 
 
 @compiled
-def _evaluate(s: Record, rows: Floats, decay: float) -> tuple[float, int]:
+def _evaluate(s: Fit, rows: Floats, decay: float) -> tuple[float, int]:
     """Set the gradient and Hessian at `theta`; returns the loss and how many rows it misses."""
     d = len(s.theta)
     for j in range(d):

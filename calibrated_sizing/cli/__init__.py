@@ -26,11 +26,11 @@ Set = Annotated[
 @app.command()
 def run(config: ConfigFile, out: Out = None, engine: Engine = None, assignments: Set = None) -> None:
     """Backtest every calibrator with every sizing rule, and compare them."""
+    from calibrated_sizing._support.yaml_text import parse_assignments
+    from calibrated_sizing.backtest.config import load_config
     from calibrated_sizing.cli import terminal
-    from calibrated_sizing.comparison import FILES, Comparison
-    from calibrated_sizing.config import load_config
-    from calibrated_sizing.inputs.yaml_text import parse_assignments
-    from calibrated_sizing.outputs import check_folder
+    from calibrated_sizing.report.comparison import FILES, Comparison
+    from calibrated_sizing.report.folder import check_folder
 
     settings = load_config(config, parse_assignments(assignments) | ({"engine": engine} if engine else {}))
     out = out or Path("results", config.stem)
@@ -52,14 +52,14 @@ def sweep(
     assignments: Set = None,
 ) -> None:
     """Run the grid under `sweep:`, and say how much of its best result is luck. Resumes if interrupted."""
+    from calibrated_sizing._support.yaml_text import parse_assignments
     from calibrated_sizing.cli import terminal
-    from calibrated_sizing.inputs.yaml_text import parse_assignments
-    from calibrated_sizing.sweeps import runner
+    from calibrated_sizing.report.sweep import sweep as run_sweep
 
     out = out or Path("results", f"{config.stem}-sweep")
     with terminal.announcing_compilation():
         changes = parse_assignments(assignments)
-        result = runner.sweep(config, out, jobs, scheduler, engine=engine, changes=changes, progress=terminal.progress)
+        result = run_sweep(config, out, jobs, scheduler, engine=engine, changes=changes, progress=terminal.progress)
     terminal.show_sweep(result)
     terminal.say(f"\nWrote {out / 'sweep.html'}, its table, and the winner's config {out / 'best.yaml'}.")
 
@@ -78,9 +78,9 @@ def audit(
     ] = None,
 ) -> None:
     """Say whether a model's probabilities are fit to size on. Needs no prices."""
-    from calibrated_sizing import auditing
+    from calibrated_sizing._support.yaml_text import parse_assignments
     from calibrated_sizing.cli import terminal
-    from calibrated_sizing.inputs.yaml_text import parse_assignments
+    from calibrated_sizing.evaluation import audit as auditing
 
     with terminal.announcing_compilation():
         result = auditing.audit(
@@ -95,7 +95,7 @@ def audit(
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or existing folder.")]) -> None:
     """Write the example configs, data and strategies into a folder."""
-    from calibrated_sizing.examples import write_examples
+    from calibrated_sizing.cli.examples import write_examples
 
     typer.echo(f"Wrote {write_examples(folder)} files. In {folder}, try: calibrated-sizing run configs/quickstart.yaml")
 
@@ -103,13 +103,13 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or ex
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of the YAML config, for an editor to complete and check it."""
-    from calibrated_sizing.config import Config
+    from calibrated_sizing.backtest.config import Config
 
     typer.echo(json.dumps(Config.model_json_schema(), indent=1))
 
 
 def main() -> None:
-    from calibrated_sizing.errors import InputError
+    from calibrated_sizing._support.errors import InputError
 
     try:
         app(prog_name="calibrated-sizing")

@@ -12,14 +12,14 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 
-from calibrated_sizing import tables
-from calibrated_sizing.bars import show_time
-from calibrated_sizing.tables import Column
+from calibrated_sizing.data.clock import show_time
+from calibrated_sizing.report import tables
+from calibrated_sizing.report.tables import Column
 
 if TYPE_CHECKING:
-    from calibrated_sizing.auditing import Audit
-    from calibrated_sizing.comparison import Comparison
-    from calibrated_sizing.sweeps.findings import Sweep
+    from calibrated_sizing.evaluation.audit import Audit
+    from calibrated_sizing.report.comparison import Comparison
+    from calibrated_sizing.report.sweep import Sweep
 
 _out = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
 _status = Console(markup=False, highlight=False, stderr=True)

@@ -1,1 +1,1 @@
-"""From logits to target weights."""
+"""A run's settings, the stateful step from bars to weights, its trace and its saved state."""

@@ -1,7 +1,7 @@
-"""The three stateful stages. Each takes one bar or many, and any split into chunks gives one result.
+"""The three stateful stages: outcomes, forecasts, weights.
 
-They are separate so that runs can share them: an observation serves every calibrator, and a forecast
-every rule. A chunk holds whole time steps.
+Each takes one bar or many, and any split into chunks of whole steps gives one result. They are separate so that
+runs can share them: an observation serves every calibrator, and a forecast every rule.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,16 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from calibrated_sizing.bars import rows_by_symbol
-from calibrated_sizing.compiled import Ints, Records, compiled
-from calibrated_sizing.labels import Labeler, Ledger
-from calibrated_sizing.outcomes import Overlap
-from calibrated_sizing.pipeline.policy import Policy
-from calibrated_sizing.sizing.base import SIZE, FittedRule, FormulaRule, choose_sides
-from calibrated_sizing.sizing.limits import limit_risk
-from calibrated_sizing.sizing.payoffs import Payoffs
-from calibrated_sizing.sizing.portfolio import Allocator
-from calibrated_sizing.sizing.positions import Positions
+from calibrated_sizing._support.compiled import Floats, Ints, compiled
+from calibrated_sizing._support.records import Records, Row
+from calibrated_sizing._support.saved import Stateful
+from calibrated_sizing.calibration.base import Calibrated
+from calibrated_sizing.calibration.forecast import Forecast, fill_forecasts
+from calibrated_sizing.data.bars import Bar, rows_by_symbol
+from calibrated_sizing.outcomes.overlap import Overlap
+from calibrated_sizing.outcomes.payoffs import Payoff, Payoffs
+from calibrated_sizing.outcomes.tracker import TradeLog, TradeTracker
+from calibrated_sizing.outcomes.trade import Outcome, Trade
+from calibrated_sizing.pipeline.settings import RunSettings
+from calibrated_sizing.portfolio.allocation import Allocator
+from calibrated_sizing.portfolio.limits import limit_signals
+from calibrated_sizing.portfolio.positions import Positions, Target
+from calibrated_sizing.rules.base import FittedRule, FormulaRule, Size, note_sides
 
 
 class Group(NamedTuple):
@@ -27,136 +32,156 @@ class Group(NamedTuple):
     number: int
     members: Ints | slice
     """Which of the chunk's new signals are its own."""
-    outcomes: Records
+    outcomes: Records[Outcome]
     resolved: Ints
+    """The trade behind each outcome."""
     known: Ints
     """For each signal, how many of `outcomes` had resolved by its close."""
 
+    def own(self, records: Records[Row]) -> Records[Row]:
+        return records if isinstance(self.members, slice) else records.take(self.members)
+
 
 class Observation(NamedTuple):
-    ledger: Ledger
+    """`payoffs` and `costs` have a row for each new signal."""
+
+    log: TradeLog
     groups: list[Group]
-    bets: Records
+    payoffs: Records[Payoff]
+    costs: Floats
 
 
 class Decisions(NamedTuple):
     """`forecasts` and `sizes` have a row for each new signal, and `targets` one for each bar."""
 
     observation: Observation
-    forecasts: Records
-    sizes: Records
-    targets: Records
+    forecasts: Records[Forecast]
+    sizes: Records[Size]
+    targets: Records[Target]
 
 
-def count_groups(policy: Policy, symbols: int) -> int:
-    return 1 if policy.pooled else symbols
+def count_groups(settings: RunSettings, symbols: int) -> int:
+    return 1 if settings.pooled else symbols
 
 
-class Observer:
+class OutcomeStage(Stateful):
     """Which signals have resolved, and what they paid."""
 
-    def __init__(self, policy: Policy, symbols: int) -> None:
-        groups = count_groups(policy, symbols)
-        self.labeler = Labeler(policy, policy.fill, np.arange(symbols) % groups)
-        self.overlaps = [Overlap(policy.bracket_horizon * symbols // groups) for _ in range(groups)]
+    SAVED = ("tracker", "overlaps", "payoffs")
+
+    def __init__(self, settings: RunSettings, symbols: int) -> None:
+        groups = count_groups(settings, symbols)
+        self.tracker = TradeTracker(settings, settings.fill, np.arange(symbols) % groups)
+        self.overlaps = [Overlap(settings.bracket_horizon * symbols // groups) for _ in range(groups)]
         self.payoffs = [Payoffs() for _ in range(groups)]
 
-    def advance(self, bars: Records) -> Observation:
-        ledger = self.labeler.advance(bars)
-        groups = _split(ledger, len(self.payoffs))
+    def observe(self, bars: Records[Bar]) -> Observation:
+        log = self.tracker.follow(bars)
+        groups = _split(log, len(self.payoffs))
 
-        def describe(group: Group, signals: Records) -> Records:
+        def estimate(group: Group, signals: Records[Trade]) -> Records[Payoff]:
             self.overlaps[group.number].measure(group.outcomes)
-            return self.payoffs[group.number].advance(bars, ledger.volatility, signals, group.outcomes, group.known)
+            return self.payoffs[group.number].estimate(signals, group.outcomes, group.known)
 
-        return Observation(ledger, groups, _for_each(groups, ledger, describe))
-
-
-class Forecaster:
-    def __init__(self, policy: Policy, symbols: int) -> None:
-        self.learners = [policy.chosen_calibrator.start(policy.classes) for _ in range(count_groups(policy, symbols))]
-
-    def advance(self, observation: Observation) -> Records:
-        def forecast(group: Group, signals: Records) -> Records:
-            return self.learners[group.number].advance(signals, group.outcomes, group.known)
-
-        return _for_each(observation.groups, observation.ledger, forecast)
+        signals = log.signals
+        return Observation(log, groups, _for_each(groups, signals, estimate), bars["cost"][signals["row"]])
 
 
-class Decider:
-    """The rule, the shared position and the limits."""
+class ForecastStage(Stateful):
+    """From each signal's score to its forecast."""
 
-    def __init__(self, policy: Policy, symbols: int, standalone: bool = False) -> None:
-        rule = self._rule = policy.rule
-        self._outcomes_needed, self._max_risk = policy.outcomes_needed, policy.max_risk
-        self.learners = (
-            [rule.start() for _ in range(count_groups(policy, symbols))] if isinstance(rule, FittedRule) else []
-        )
-        self.open_sizes = np.empty(0, SIZE)
+    SAVED = ("learners",)
+
+    def __init__(self, settings: RunSettings, symbols: int) -> None:
+        calibrator = settings.chosen_calibrator
+        self.learners = [calibrator.start(settings.classes) for _ in range(count_groups(settings, symbols))]
+
+    def forecast(self, observation: Observation) -> Records[Forecast]:
+        def calibrate(group: Group, signals: Records[Trade]) -> Records[Calibrated]:
+            return self.learners[group.number].calibrate(signals, group.outcomes, group.known)
+
+        signals = observation.log.signals
+        answers = _for_each(observation.groups, signals, calibrate)
+        forecasts = Forecast.empty(len(signals))
+        fill_forecasts(signals, observation.log.risks, observation.payoffs, answers, forecasts)
+        return forecasts
+
+
+class WeightStage(Stateful):
+    """From forecasts to target weights: the rule, the shared position, then `allocate`."""
+
+    SAVED = ("learners", "open_sizes", "positions", "allocator")
+
+    def __init__(self, settings: RunSettings, symbols: int, standalone: bool = False) -> None:
+        rule = self._rule = settings.rule
+        self._outcomes_needed, self._max_risk = settings.outcomes_needed, settings.max_risk
+        groups = range(count_groups(settings, symbols))
+        self.learners = [rule.start() for _ in groups] if isinstance(rule, FittedRule) else []
+        self.open_sizes = Size.empty(0)
         self.positions = Positions(symbols)
-        self.allocator = Allocator(policy, symbols, rule.is_joint, standalone)
+        self.allocator = Allocator(settings, symbols, rule.is_joint, standalone)
 
-    def advance(self, observation: Observation, forecasts: Records) -> Decisions:
-        ledger, groups, bets = observation
-        sizes = np.zeros(len(ledger.trades), SIZE)
-        new = sizes[ledger.carried :]
-        sizes[: ledger.carried] = self.open_sizes
-        choose_sides(bets, forecasts, new)
+    def weigh(self, observation: Observation, forecasts: Records[Forecast]) -> Decisions:
+        log = observation.log
+        sizes = Size.zeros(len(log.trades))
+        sizes[: log.carried] = self.open_sizes
+        new = sizes[log.carried :]
+        note_sides(forecasts, new)
         if isinstance(self._rule, FormulaRule):
-            self._rule.size(bets, forecasts, new)
-        for group in groups if self.learners else ():
-            self._size_from_past(group, ledger.trades, bets, forecasts, sizes)
+            self._rule.size(forecasts, observation.costs, new)
+        for group in observation.groups if self.learners else ():
+            self._size_from_past(group, observation, forecasts, sizes)
         if self._max_risk:
-            limit_risk(bets, new, self._max_risk)
-        _wait_for_history(bets, new, self._outcomes_needed)
-        self.open_sizes = sizes.take(ledger.unresolved)
-        targets = self.positions.advance(ledger.bars, ledger.trades, sizes, ledger.carried, ledger.released)
-        self.allocator.advance(ledger.bars, ledger.volatility, ledger.retired, targets)
+            limit_signals(log.signals, log.risks, new, self._max_risk)
+        _wait_for_history(observation.payoffs, new, self._outcomes_needed)
+        self.open_sizes = sizes.take(log.unresolved)
+        targets = self.positions.average(log, sizes)
+        self.allocator.set_weights(log, targets)
         return Decisions(observation, forecasts, new, targets)
 
-    def _size_from_past(self, group: Group, trades: Records, bets: Records, forecasts: Records, sizes: Records) -> None:
-        new = sizes[len(sizes) - len(bets) :]
+    def _size_from_past(
+        self, group: Group, observation: Observation, forecasts: Records[Forecast], sizes: Records[Size]
+    ) -> None:
+        log = observation.log
         # A trade signal's move is already on its side; a direction signal's is a long's.
-        sides = np.where(trades["side"][group.resolved] != 0, 1.0, sizes["side"][group.resolved])
+        sides = np.where(log.trades["side"][group.resolved] != 0, 1.0, sizes["side"][group.resolved])
         past = np.column_stack([sizes["confidence"][group.resolved], sides * group.outcomes["move"]])
-        weights = self.learners[group.number].advance(
-            _own(bets, group), _own(forecasts, group), _own(new, group), past, group.known
-        )
+        costs = observation.costs[group.members]
+        weights = self.learners[group.number].weigh(group.own(forecasts), costs, past, group.known)
+        new = sizes[log.carried :]
         new["size"][group.members] = new["side"][group.members] * weights
 
 
 @compiled
-def _wait_for_history(bets: Records, sizes: Records, needed: int) -> None:
-    for i in range(len(bets)):
-        if bets[i].history < needed:
+def _wait_for_history(payoffs: Records[Payoff], sizes: Records[Size], needed: int) -> None:
+    """Take from the position each signal that came before `needed` outcomes were known."""
+    for i in range(len(payoffs)):
+        if payoffs[i].history < needed:
             sizes[i].size = np.nan
 
 
-def _split(ledger: Ledger, count: int) -> list[Group]:
-    signals = ledger.trades[ledger.carried :]
+def _split(log: TradeLog, count: int) -> list[Group]:
+    signals = log.signals
     if count == 1:
-        known = ledger.resolved_at.searchsorted(signals["time"], side="right")
-        return [Group(0, slice(None), ledger.outcomes, ledger.resolved, known)]
+        known = log.resolved_at.searchsorted(signals["time"], side="right")
+        return [Group(0, slice(None), log.outcomes, log.resolved, known)]
     groups = []
-    symbols = signals["symbol"], ledger.trades["symbol"][ledger.resolved]
-    for number, (members, learned) in enumerate(zip(*(rows_by_symbol(one, count) for one in symbols), strict=True)):
+    by_symbol = rows_by_symbol(signals["symbol"], count), rows_by_symbol(log.trades["symbol"][log.resolved], count)
+    for number, (members, learned) in enumerate(zip(*by_symbol, strict=True)):
         if number == 0 or len(members) or len(learned):
-            known = ledger.resolved_at[learned].searchsorted(signals["time"][members], side="right")
-            groups.append(Group(number, members, ledger.outcomes.take(learned), ledger.resolved[learned], known))
+            known = log.resolved_at[learned].searchsorted(signals["time"][members], side="right")
+            groups.append(Group(number, members, log.outcomes.take(learned), log.resolved[learned], known))
     return groups
 
 
-def _own(records: Records, group: Group) -> Records:
-    return records if isinstance(group.members, slice) else records.take(group.members)
-
-
-def _for_each(groups: Sequence[Group], ledger: Ledger, work: Callable[[Group, Records], Records]) -> Records:
+def _for_each(
+    groups: Sequence[Group], signals: Records[Trade], work: Callable[[Group, Records[Trade]], Records[Row]]
+) -> Records[Row]:
     """A row for each new signal, from `work` on each group and its signals."""
-    signals = ledger.trades[ledger.carried :]
-    first = work(groups[0], _own(signals, groups[0]))
+    first = work(groups[0], groups[0].own(signals))
     if len(groups) == 1:
         return first
-    joined = np.empty(len(signals), first.dtype)
+    joined = np.empty_like(first, shape=len(signals))
     for group in groups:
-        joined.put(group.members, first if group is groups[0] else work(group, _own(signals, group)))  # type: ignore[arg-type]
+        joined.put(group.members, first if group is groups[0] else work(group, group.own(signals)))  # type: ignore[arg-type]
     return joined

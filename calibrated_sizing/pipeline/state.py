@@ -1,7 +1,7 @@
 """A stream's state in a file: a zip of NumPy arrays with a JSON header, and never a pickle.
 
-A stage's state is its public attributes: arrays, and other stages or lists of them. Renaming or
-retyping one changes the format, and needs a new `FORMAT` with a migration.
+The schema is what `Stream.SAVED` declares, down to each record's fields. A test holds it still: to change it,
+raise `FORMAT` and add a step to migrations.py.
 """
 
 import json
@@ -12,54 +12,73 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from calibrated_sizing.errors import InputError, listed
-from calibrated_sizing.files import replacing
-from calibrated_sizing.pipeline.policy import Policy
-from calibrated_sizing.pipeline.stream import UNNAMED, Stream
+from calibrated_sizing._support.errors import InputError, listed
+from calibrated_sizing._support.files import replacing
+from calibrated_sizing.pipeline.migrations import Columns, SavedState, migrated
+from calibrated_sizing.pipeline.settings import UNNAMED, RunSettings
+from calibrated_sizing.pipeline.stream import Stream
 
-FORMAT = 1
+FORMAT = 2
+
+_FREE_TO_CHANGE = "account", "cost", "reverse"
+"""Settings that nothing learned depends on."""
 
 
 def save_state(stream: Stream, path: Path) -> None:
     if path.exists():
-        with _opened(path) as (header, _):
-            _check_same(header, stream, path)
-    header = {"format": FORMAT, "symbols": stream.symbols, "settings": _settings(stream.policy)}
-    arrays = {name: getattr(owner, attribute) for name, owner, attribute in _arrays(stream)}
+        _check_same(read_state(path), stream, path)
+    header = {"format": FORMAT, "symbols": stream.symbols, "settings": _written(stream.settings)}
+    arrays = {name: getattr(owner, attribute) for name, owner, attribute in stream.saved_arrays()}
     with replacing(path) as file:
         np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
 
-def load_state(stream: Stream, path: Path) -> None:
-    """Continue `stream` from a file saved under the same settings."""
-    with _opened(path) as (header, saved):
-        _check_same(header, stream, path)
-        loaded = []
-        for name, owner, attribute in _arrays(stream):
-            blank, array = getattr(owner, attribute), saved[name]
-            if array.dtype != blank.dtype or array.shape[1:] != blank.shape[1:] or len(blank) not in (0, len(array)):
-                raise ValueError(f"{name} has the wrong shape")
-            loaded.append((owner, attribute, array.view(blank.dtype)))
-    for owner, attribute, array in loaded:
+def read_state(path: Path) -> SavedState:
+    """The file's content, in today's format."""
+    with _naming_damage(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as saved:
+        header = json.loads(saved["header"].tobytes())
+        if header["format"] > FORMAT:
+            raise InputError(f"{path} has state format {header['format']}; upgrade calibrated-sizing to read it")
+        if damaged := saved.zip and saved.zip.testzip():
+            raise ValueError(f"{damaged} fails its checksum")
+        arrays = {name: _by_column(saved[name]) for name in saved.files if name != "header"}
+        return migrated(SavedState(header["symbols"], header["settings"], arrays), header["format"])
+
+
+def restore_state(stream: Stream, state: SavedState, path: Path) -> None:
+    """Continue `stream` from what `path` held, which was saved under the same settings."""
+    _check_same(state, stream, path)
+    with _naming_damage(path):
+        restored = [
+            (owner, attribute, _shaped_like(getattr(owner, attribute), state.arrays[name], name))
+            for name, owner, attribute in stream.saved_arrays()
+        ]
+    for owner, attribute, array in restored:
         setattr(owner, attribute, array)
 
 
-def saved_settings(path: Path) -> tuple[list[str], dict[str, Any]]:
-    with _opened(path) as (header, _):
-        return header["symbols"], header["settings"]
+def _by_column(array: NDArray[Any]) -> NDArray[Any] | Columns:
+    return {name: array[name] for name in array.dtype.names} if array.dtype.names else array
+
+
+def _shaped_like(blank: NDArray[Any], saved: NDArray[Any] | Columns, name: str) -> NDArray[Any]:
+    """An array of `blank`'s type. Only one that starts empty may have another length."""
+    columns = saved if isinstance(saved, dict) else {"": saved}
+    array = np.zeros((len(blank) or len(next(iter(columns.values()))), *blank.shape[1:]), blank.dtype)
+    for field in blank.dtype.names or [""]:
+        column = array[field] if field else array
+        if columns[field].shape != column.shape or columns[field].dtype != column.dtype:
+            raise ValueError(f"{name} has the wrong shape")
+        column[...] = columns[field]
+    return array
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Any]]:
+def _naming_damage(path: Path) -> Iterator[None]:
     try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as saved:
-            if damaged := saved.zip and saved.zip.testzip():
-                raise ValueError(f"{damaged} fails its checksum")
-            header = json.loads(saved["header"].tobytes())
-            if header["format"] > FORMAT:
-                raise InputError(f"{path} has state format {header['format']}; upgrade calibrated-sizing to read it")
-            yield header, saved
+        yield
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
@@ -68,28 +87,19 @@ def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Any]]:
         ) from None
 
 
-def _settings(policy: Policy) -> dict[str, Any]:
-    return policy.changed(calibrator=policy.chosen_calibrator, max_gross=policy.gross).model_dump(mode="json")
+def _written(settings: RunSettings) -> dict[str, Any]:
+    whole = settings.changed(calibrator=settings.chosen_calibrator, max_gross=settings.gross)
+    if settings.account:
+        whole = whole.changed(account=settings.account.resolved())
+    return whole.model_dump(mode="json")
 
 
-def _check_same(header: dict[str, Any], stream: Stream, path: Path) -> None:
-    now, then = _settings(stream.policy), header["settings"]
-    changes = [f"{key} was {then[key]} and is now {value}" for key, value in now.items() if then[key] != value]
-    names = list(stream.symbols), header["symbols"]
+def _check_same(state: SavedState, stream: Stream, path: Path) -> None:
+    now = {key: value for key, value in _written(stream.settings).items() if key not in _FREE_TO_CHANGE}
+    then = state.settings
+    changes = [f"{key} was {then.get(key)} and is now {value}" for key, value in now.items() if then.get(key) != value]
+    names = list(stream.symbols), state.symbols
     if len(names[0]) != len(names[1]) or (names[0] != names[1] and [UNNAMED] not in names):
         changes.append(f"the symbols were {listed(names[1])} and are now {listed(names[0])}")
     if changes:
         raise InputError(f"{path} was saved under other settings: {'; '.join(changes)}. Restore them or use a new file")
-
-
-def _arrays(owner: Any, prefix: str = "") -> Iterator[tuple[str, Any, str]]:
-    for attribute, value in vars(owner).items():
-        if attribute.startswith("_"):
-            continue
-        if isinstance(value, np.ndarray):
-            yield prefix + attribute, owner, attribute
-        elif isinstance(value, list):
-            for number, item in enumerate(value):
-                yield from _arrays(item, f"{prefix}{attribute}.{number}.")
-        else:
-            yield from _arrays(value, f"{prefix}{attribute}.")

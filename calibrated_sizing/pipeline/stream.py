@@ -1,70 +1,65 @@
 """The stages joined into one stateful step."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
-from calibrated_sizing.bars import BAR, NOT_YET, check_prices
-from calibrated_sizing.compiled import Records
-from calibrated_sizing.history import History
-from calibrated_sizing.pipeline.policy import Policy
-from calibrated_sizing.pipeline.stages import Decider, Decisions, Forecaster, Observer
-from calibrated_sizing.pipeline.trace import BLANK_TRACE, keep_last, trace
-from calibrated_sizing.sizing.limits import apply_throttle, throttle
-
-UNNAMED = "asset"
-
+from calibrated_sizing._support.history import History
+from calibrated_sizing._support.records import Records
+from calibrated_sizing._support.saved import Stateful
+from calibrated_sizing.data.bars import NOT_YET, Bar
+from calibrated_sizing.execution.costs import set_expected_costs
+from calibrated_sizing.pipeline.settings import RunSettings
+from calibrated_sizing.pipeline.stages import Decisions, ForecastStage, OutcomeStage, WeightStage
+from calibrated_sizing.pipeline.trace import BLANK_TRACE, Trace, keep_last, trace
+from calibrated_sizing.portfolio.brackets import Bracket
+from calibrated_sizing.portfolio.limits import drawdown_share, limit_drawdown
 
 _RESCORED_BARS = 5000
 
 
-class Stream:
-    def __init__(self, policy: Policy, symbols: Sequence[str], standalone: bool = False) -> None:
+class Stream(Stateful):
+    SAVED = ("outcomes", "forecasts", "weights", "latest", "equity_peak", "brackets", "before_brackets")
+
+    def __init__(self, settings: RunSettings, symbols: Sequence[str], standalone: bool = False) -> None:
         """With `standalone`, each symbol is sized as if nothing else were held."""
-        self._policy, self._symbols, self._standalone = policy, tuple(symbols), standalone
+        self.settings, self.symbols, self._standalone = settings, tuple(symbols), standalone
+        self.book = settings.book(symbols)
         self._start_stages()
         self.latest = BLANK_TRACE.repeat(len(symbols))
         self.latest["time"] = NOT_YET
         self.equity_peak = np.zeros(1)
         self.brackets = np.full((len(symbols), 2), np.nan)
-        self.before_brackets = History(_RESCORED_BARS * len(symbols), BAR)
+        self.before_brackets = History(_RESCORED_BARS * len(symbols), Bar.DTYPE)
 
     def _start_stages(self) -> None:
-        policy, symbols = self._policy, len(self._symbols)
-        self.observer = Observer(policy, symbols)
-        self.forecaster = Forecaster(policy, symbols)
-        self.decider = Decider(policy, symbols, self._standalone)
+        self.outcomes = OutcomeStage(self.settings, len(self.symbols))
+        self.forecasts = ForecastStage(self.settings, len(self.symbols))
+        self.weights = WeightStage(self.settings, len(self.symbols), self._standalone)
 
-    @property
-    def policy(self) -> Policy:
-        return self._policy
+    def note_equity(self, equity: float) -> float:
+        """Returns the share of full size that `max_drawdown` allows."""
+        return drawdown_share(self.equity_peak, equity, self.settings.max_drawdown or 0.0)
 
-    @property
-    def symbols(self) -> tuple[str, ...]:
-        return self._symbols
-
-    def throttle(self, equity: float) -> float:
-        """Note the equity, and return the share of full size that `max_drawdown` allows."""
-        return throttle(self.equity_peak, equity, self._policy.max_drawdown or 0.0)
-
-    def advance(self, bars: Records, share: float = 1.0) -> tuple[Decisions, Records]:
+    def decide(self, bars: Records[Bar], share: float = 1.0) -> tuple[Decisions, Records[Trace]]:
         """The decisions on these bars, at this share of full size, and their trace."""
-        check_prices(bars, self._symbols)
+        set_expected_costs(bars, self.book)
         if self._has_brackets():
             bars["take_profit"], bars["stop_loss"] = self.brackets[bars["symbol"]].T
-        observation = self.observer.advance(bars)
-        decisions = self.decider.advance(observation, self.forecaster.advance(observation))
+        observation = self.outcomes.observe(bars)
+        decisions = self.weights.weigh(observation, self.forecasts.forecast(observation))
         if share < 1:
-            apply_throttle(decisions.targets, 0, len(bars), share)
+            limit_drawdown(decisions.targets, 0, len(bars), share)
         rows = trace(decisions)
         keep_last(rows, self.latest)
         return decisions, rows
 
-    def keep_for_first_bracket(self, bars: Records) -> None:
+    def keep_for_first_bracket(self, bars: Records[Bar]) -> None:
         if not self._has_brackets():
             self.before_brackets.extend(bars)
 
-    def set_bracket(self, symbol: int, bracket: tuple[float, float]) -> None:
+    def set_bracket(self, symbol: int, bracket: Bracket) -> None:
         """Label this symbol's signals with a take-profit and a stop-loss from now on.
 
         The first bracket shows what the trades are, so learning starts over, on the bars kept for it.
@@ -72,8 +67,8 @@ class Stream:
         if not self._has_brackets():
             self.brackets[:] = bracket
             self._start_stages()
-            self.advance(self.before_brackets.rows[-_RESCORED_BARS * len(self._symbols) :])
-            self.before_brackets = History(None, BAR)
+            self.decide(cast("Records[Bar]", self.before_brackets.rows[-_RESCORED_BARS * len(self.symbols) :]))
+            self.before_brackets = History(None, Bar.DTYPE)
         self.brackets[symbol] = bracket
 
     def _has_brackets(self) -> bool:

@@ -6,37 +6,72 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibrated_sizing.bars import to_index
+from calibrated_sizing._support.compiled import compiled
+from calibrated_sizing._support.records import Record, Records
 from calibrated_sizing.calibration.base import to_temperature
-from calibrated_sizing.compiled import Floats, Records, compiled, record
+from calibrated_sizing.calibration.forecast import Forecast
+from calibrated_sizing.data.bars import Bar
+from calibrated_sizing.data.clock import to_index
+from calibrated_sizing.outcomes.payoffs import Payoff
+from calibrated_sizing.outcomes.symbols import BarRisk
+from calibrated_sizing.outcomes.trade import Trade
 from calibrated_sizing.pipeline.stages import Decisions
-from calibrated_sizing.sizing.limits import LIMITS
-
-_STEPS = "logit side probability uncertainty slope intercept volatility win loss edge risk size average band"
-TRACE = record(
-    floats=f"{_STEPS} target_weight position_risk yearly_volatility", ints="time symbol active_signals limit"
-)
-
-BLANK_TRACE = np.zeros(1, TRACE)
-BLANK_TRACE[_STEPS.split()] = np.nan
+from calibrated_sizing.portfolio.limits import LIMITS
+from calibrated_sizing.portfolio.positions import Target
+from calibrated_sizing.rules.base import Size
 
 
-def trace(decisions: Decisions, start: int = 0, end: int | None = None) -> Records:
+class _Steps(Record):
+    """The columns that docs/report.md explains, in their order; NaN where a bar has no signal."""
+
+    logit: float
+    side: float
+    probability: float
+    uncertainty: float
+    slope: float
+    intercept: float
+    volatility: float
+    win: float
+    loss: float
+    edge: float
+    risk: float
+    size: float
+    average: float
+    band: float
+
+
+class Trace(_Steps):
+    target_weight: float
+    position_risk: float
+    yearly_volatility: float
+    time: int
+    symbol: int
+    active_signals: int
+    limit: int
+
+
+BLANK_TRACE = Trace.one(**dict.fromkeys(_Steps.FIELDS, np.nan))
+
+
+def trace(decisions: Decisions, start: int = 0, end: int | None = None) -> Records[Trace]:
     """Of the bars from `start` to `end`."""
-    ledger, _, bets = decisions.observation
-    rows = np.empty(len(ledger.bars[start:end]), TRACE)
-    _fill(
-        rows, BLANK_TRACE, start, ledger.bars, ledger.volatility, ledger.trades[ledger.carried :], bets, *decisions[1:]
-    )
+    (log, _, payoffs, _), forecasts, sizes, targets = decisions
+    rows = Trace.empty(len(log.bars[start:end]))
+    _fill_trace(rows, BLANK_TRACE, start, log.bars, log.risks, log.signals, payoffs, forecasts, sizes, targets)
     return rows
 
 
-def to_frame(rows: Records, symbols: Sequence[str], zone: Any = None) -> pd.DataFrame:
+def to_target(row: Trace) -> Records[Target]:
+    """The target behind a row, for a limit that is applied later."""
+    return Target.one(average=row.average, band=row.band, risk=row.position_risk, weight=row.target_weight, kept=1.0)
+
+
+def to_frame(rows: Records[Trace], symbols: Sequence[str], zone: Any = None) -> pd.DataFrame:
     columns: dict[str, Any] = {
         "time": to_index(rows["time"], zone),
         "symbol": pd.Categorical.from_codes(rows["symbol"], symbols),
     }
-    for name in _STEPS.split():
+    for name in _Steps.FIELDS:
         columns["temperature" if name == "slope" else name] = rows[name].copy()
     columns["temperature"] = to_temperature(columns["temperature"])
     columns["active_signals"] = rows["active_signals"].copy()
@@ -46,34 +81,49 @@ def to_frame(rows: Records, symbols: Sequence[str], zone: Any = None) -> pd.Data
 
 
 @compiled
-def _fill(
-    rows: Records,
-    blank: Records,
+def _fill_trace(
+    rows: Records[Trace],
+    blank: Records[Trace],
     start: int,
-    bars: Records,
-    volatility: Floats,
-    signals: Records,
-    bets: Records,
-    forecasts: Records,
-    sizes: Records,
-    targets: Records,
+    bars: Records[Bar],
+    risks: Records[BarRisk],
+    signals: Records[Trade],
+    payoffs: Records[Payoff],
+    forecasts: Records[Forecast],
+    sizes: Records[Size],
+    targets: Records[Target],
 ) -> None:
+    """Fill in `rows` for the bars from `start` on, and then for the signals on those bars."""
     for i in range(len(rows)):
         rows[i] = blank[0]
-        row, bar, target = rows[i], bars[start + i], targets[start + i]
-        row.time, row.symbol, row.logit, row.volatility = bar.time, bar.symbol, bar.logit, volatility[start + i, 0]
-        row.average, row.band, row.position_risk = target.average, target.band, target.risk
-        row.yearly_volatility = volatility[start + i, 1]
-        row.target_weight, row.active_signals, row.limit = target.weight, target.active, target.limit
+        row, bar, risk, target = rows[i], bars[start + i], risks[start + i], targets[start + i]
+        row.time = bar.time
+        row.symbol = bar.symbol
+        row.logit = bar.score
+        row.volatility = risk.volatility
+        row.yearly_volatility = risk.yearly_volatility
+        row.average = target.average
+        row.band = target.band
+        row.position_risk = target.risk
+        row.target_weight = target.weight
+        row.active_signals = target.active
+        row.limit = target.limit
     for i in range(np.searchsorted(signals["row"], start), np.searchsorted(signals["row"], start + len(rows))):
-        row, bet, forecast, size = rows[signals[i].row - start], bets[i], forecasts[i], sizes[i]
-        row.probability, row.uncertainty = forecast.probability, forecast.uncertainty
-        row.slope, row.intercept = forecast.slope, forecast.intercept
-        row.side, row.win, row.loss = size.side, bet.win, bet.loss
-        row.edge, row.risk, row.size = size.edge, size.risk, size.size
+        row, payoff, forecast, size = rows[signals[i].row - start], payoffs[i], forecasts[i], sizes[i]
+        row.probability = forecast.probability
+        row.uncertainty = forecast.probability_error
+        row.slope = forecast.slope
+        row.intercept = forecast.intercept
+        row.win = payoff.win
+        row.loss = payoff.loss
+        row.side = size.side
+        row.edge = size.edge
+        row.risk = size.risk
+        row.size = size.size
 
 
 @compiled
-def keep_last(rows: Records, latest: Records) -> None:
+def keep_last(rows: Records[Trace], latest: Records[Trace]) -> None:
+    """Put each symbol's last row in `latest`."""
     for i in range(len(rows)):
         latest[rows[i].symbol] = rows[i]

@@ -1,1 +1,1 @@
-"""HTML reports and their figures."""
+"""What people read: the verdict, tables, figures and the folder of results."""

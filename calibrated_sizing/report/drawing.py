@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from calibrated_sizing.compiled import Floats, Ints
+from calibrated_sizing._support.compiled import Floats, Ints
 
 # Okabe and Ito's colours for colour-blind readers, less the yellow that vanishes on white.
 _COLOURS = "#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"

@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from calibrated_sizing._support.compiled import Floats, Ints
+from calibrated_sizing._support.records import Records
+from calibrated_sizing.backtest.side_by_side import SideBySide
 from calibrated_sizing.calibration.base import to_temperature
-from calibrated_sizing.compiled import Floats, Ints, Records
-from calibrated_sizing.metrics.calibration import bin_numbers, ece, reliability
-from calibrated_sizing.metrics.diagnostics import outcome_bands
+from calibrated_sizing.calibration.forecast import Forecast
+from calibrated_sizing.evaluation.discrimination import outcome_bands
+from calibrated_sizing.evaluation.reliability import bin_numbers, ece, reliability
+from calibrated_sizing.portfolio.limits import LIMITS
 from calibrated_sizing.report.drawing import (
     GREY,
     PERCENT,
@@ -22,9 +26,7 @@ from calibrated_sizing.report.drawing import (
     style,
     values,
 )
-from calibrated_sizing.results import Results
-from calibrated_sizing.sizing.limits import LIMITS
-from calibrated_sizing.verdict import headline_run
+from calibrated_sizing.report.verdict import headline_run
 
 NAMES = (
     "equity",
@@ -42,14 +44,14 @@ _SHOWN_AT_FIRST, _HOTTEST, _ECE_BARS = 6, 100.0, 250
 
 
 class Figures:
-    def __init__(self, results: Results) -> None:
-        self._results, self._study = results, results.study
+    def __init__(self, results: SideBySide) -> None:
+        self._results, self._backtester = results, results.backtester
         # The runs drawn at first get the colours that differ most.
         order = list(dict.fromkeys([*(name for name in results.runs if name in self.shown), *results.runs]))
         self.styles = {name: style(order.index(name)) for name in results.runs}
         self._buckets = int(np.clip(4000 // len(results.runs), 100, 600))
-        self._scored = np.flatnonzero(self._study.is_traded & ~np.isnan(self._study.outcomes))
-        self._outcomes = self._study.outcomes[self._scored]
+        self._scored = np.flatnonzero(self._backtester.is_traded & ~np.isnan(self._backtester.outcomes))
+        self._outcomes = self._backtester.outcomes[self._scored]
 
     @cached_property
     def shown(self) -> list[str]:
@@ -67,7 +69,7 @@ class Figures:
         visible = True if set(runs) & set(self.shown) else "legendonly"
         return {"name": label(name or runs[0]), "legendgroup": label(runs[0]), "meta": runs, "visible": visible} | drawn
 
-    def _calibrators(self) -> Iterator[tuple[str, list[str], Records]]:
+    def _calibrators(self) -> Iterator[tuple[str, list[str], Records[Forecast]]]:
         """Each calibrator but the raw model, its runs, and its forecasts of the scored signals."""
         for name, calibrator in self._results.config.chosen_calibrators.items():
             runs = [f"{name}/{rule}" for rule in self._results.config.rules]
@@ -75,7 +77,9 @@ class Figures:
                 yield name, runs, self._results.runs[runs[0]].decisions.forecasts.take(self._scored)
 
     def _raw_trace(self, **settings: Any) -> dict[str, Any]:
-        runs = [name for name, policy in self._results.policies.items() if policy.chosen_calibrator.type == "none"]
+        runs = [
+            name for name, settings in self._results.run_settings.items() if settings.chosen_calibrator.type == "none"
+        ]
         grey = {"name": "raw model", "mode": "lines", "line": {"color": GREY}, "marker": {"color": GREY}}
         return self._trace(runs, "raw model", **settings) | {"visible": True, "meta": None} if runs else grey | settings
 
@@ -88,13 +92,13 @@ class Figures:
 
     def _over_time(self, series: Floats) -> dict[str, Any]:
         rows = extremes(series, self._buckets)
-        return {"x": self._dates(self._study.times[self._study.span][rows]), "y": values(series[rows])}
+        return {"x": self._dates(self._backtester.times[self._backtester.span][rows]), "y": values(series[rows])}
 
     def equity(self) -> Figure:
         held = self._results.controls["buy and hold"].to_numpy()
         data = [{"name": "buy and hold", "mode": "lines", "line": {"color": GREY, "width": 1}, **self._over_time(held)}]
         for name, run in self._results.runs.items():
-            curve = self._study.equity(run)[self._study.span].clip(0)
+            curve = self._backtester.equity(run)[self._backtester.span].clip(0)
             drawdown = self._over_time(curve / np.maximum.accumulate(curve) - 1)
             data += [
                 self._trace([name], **self._over_time(curve)),
@@ -106,7 +110,7 @@ class Figures:
 
     def _reliability(self, p: Floats) -> tuple[dict[str, Any], dict[str, Any]]:
         table = reliability(p, self._outcomes, 8, "mass")
-        low, high = outcome_bands(table, self._study.overlap)
+        low, high = outcome_bands(table, self._backtester.overlap)
         bands = {
             "array": values(high - table.outcome),
             "arrayminus": values(table.outcome - low),
@@ -157,7 +161,7 @@ class Figures:
 
     def temperature(self) -> Figure:
         groups = np.array_split(np.arange(len(self._scored)), min(len(self._scored), 300))
-        dates, data = self._dates(self._study.signals["time"][self._scored[[group[-1] for group in groups]]]), []
+        dates, data = self._dates(self._backtester.signals["time"][self._scored[[group[-1] for group in groups]]]), []
         for name, runs, forecasts in self._calibrators():
             if not np.isnan(heat := np.minimum(to_temperature(forecasts["slope"]), _HOTTEST)).all():
                 medians = [np.sort(heat[group])[len(group) // 2] for group in groups]
@@ -171,9 +175,9 @@ class Figures:
 
     def rolling_ece(self) -> Figure:
         count = len(self._scored)
-        window = min(max(_ECE_BARS * len(self._study.instruments), count // 50), count)
+        window = min(max(_ECE_BARS * len(self._backtester.market.symbols), count // 50), count)
         ends = np.unique(np.linspace(window, count, 100).astype(int))
-        dates = self._dates(self._study.signals["time"][self._scored[ends - 1]])
+        dates = self._dates(self._backtester.signals["time"][self._scored[ends - 1]])
 
         def line(p: Floats) -> dict[str, Any]:
             return {
@@ -191,8 +195,8 @@ class Figures:
     @cached_property
     def _by_confidence(self) -> tuple[Floats, dict[str, tuple[Floats, Any]]]:
         """Each bucket's stated confidence, and each run's mean size and total gain in it, after limits."""
-        signals = {name: self._study.signals[name][self._scored] for name in ("side", "row")}
-        moves = self._study.moves[self._scored]
+        signals = {name: self._backtester.signals[name][self._scored] for name in ("side", "row")}
+        moves = self._backtester.moves[self._scored]
         confidence = np.where(signals["side"] != 0, self._raw, np.maximum(self._raw, 1 - self._raw))
         buckets = np.unique(bin_numbers(confidence, 6, "mass"), return_inverse=True)[1]
         counts, by_run = np.bincount(buckets), {}
@@ -258,11 +262,11 @@ class Figures:
         )
 
     def exposure(self) -> Figure:
-        times = self._study.times[self._study.span]
+        times = self._backtester.times[self._backtester.span]
         starts = np.unique(np.linspace(0, len(times), min(self._buckets, 150), endpoint=False).astype(int))
         data = []
         for name, run in self._results.runs.items():
-            means = np.add.reduceat(self._study.usage(run)[0][self._study.span], starts) / np.diff(
+            means = np.add.reduceat(self._backtester.usage(run).exposure[self._backtester.span], starts) / np.diff(
                 starts, append=len(times)
             )
             data.append(self._trace([name], x=self._dates(times[starts]), y=values(means)))

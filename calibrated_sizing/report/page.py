@@ -13,10 +13,10 @@ import pandas as pd
 from markupsafe import Markup
 
 from calibrated_sizing import __version__
-from calibrated_sizing.config import Config
-from calibrated_sizing.inputs.yaml_text import dump_yaml
+from calibrated_sizing._support.yaml_text import dump_yaml
+from calibrated_sizing.backtest.config import Config
 from calibrated_sizing.report.drawing import Figure
-from calibrated_sizing.tables import Column
+from calibrated_sizing.report.tables import Column
 
 
 class Table(NamedTuple):

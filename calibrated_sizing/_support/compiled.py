@@ -1,0 +1,66 @@
+"""The one gateway to numba. With NUMBA_DISABLE_JIT=1, kernels run as plain Python."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _fingerprint() -> str:
+    """Of every file with kernels or records. numba checks only a kernel's own, though it compiles in what it calls."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    marks = b"\n@compiled", b"\n@inlined", b"(Record):"
+    return format(zlib.crc32(b"".join(code for code in sources if any(mark in code for mark in marks))), "x")
+
+
+_FINGERPRINT = _fingerprint()
+
+
+def compiled(function: Function, **options: Any) -> Function:
+    """Compile on first call, and keep the result on disk where there is a folder to write to.
+
+    Arithmetic is IEEE's either way: dividing by zero gives an infinity or NaN, and no warning.
+    """
+    if numba.config.DISABLE_JIT:
+        return np.errstate(all="ignore")(function)
+    function.__qualname__ += f"_{_FINGERPRINT}"  # part of the cache file's name
+    options |= {"error_model": "numpy", "nogil": True}
+    try:
+        return cast(Function, numba.njit(function, cache=True, **options))
+    except RuntimeError:
+        return cast(Function, numba.njit(function, **options))
+
+
+def inlined(function: Function) -> Function:
+    """For small helpers of hot loops, where a call would cost more than the work."""
+    return compiled(function, forceinline=True)
+
+
+def interpreted(kernel: Function) -> Function:
+    """A small kernel as plain Python, for callers to whom passing it a record would cost more than its work."""
+    return cast(Function, getattr(kernel, "py_func", kernel))
+
+
+_registered: list[Any] = []
+
+
+def register_record(dtype: np.dtype[Any]) -> None:
+    """Give one of our record types the same number in every process.
+
+    numba names machine code for a record type by a counter that restarts in each process. Code cached by two
+    processes for two types could share a name, and one would run in the other's place. Numbers from 2**30 up
+    are beyond the counter's reach, and other programs' types are left as they are.
+    """
+    record = numba.from_dtype(dtype)
+    record._code = 2**30 + zlib.crc32(record.name.encode()) % 2**30
+    _registered.append(record)  # numba holds its types weakly

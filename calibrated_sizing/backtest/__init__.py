@@ -1,0 +1,1 @@
+"""From a config to its runs, side by side or as a sweep."""

@@ -1,0 +1,231 @@
+"""The YAML file: what to read, and which runs to compare."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from hashlib import sha256
+from itertools import starmap
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias
+
+import pandas as pd
+from pydantic import Field, StringConstraints, model_validator
+
+from calibrated_sizing._support.errors import InputError, suggest
+from calibrated_sizing._support.files import digest
+from calibrated_sizing._support.records import Records
+from calibrated_sizing._support.settings import Settings
+from calibrated_sizing._support.user_code import UserClass
+from calibrated_sizing._support.yaml_text import read_yaml
+from calibrated_sizing.calibration import AnyCalibrator
+from calibrated_sizing.calibration.adaptive import Adaptive
+from calibrated_sizing.calibration.base import Calibrator
+from calibrated_sizing.calibration.logistic import Uncalibrated
+from calibrated_sizing.data.market import Market, load_market
+from calibrated_sizing.data.sources import Prices, Source, by_symbol
+from calibrated_sizing.execution.account import Account, Broker, Holding, Instrument
+from calibrated_sizing.outcomes.label import Label
+from calibrated_sizing.pipeline.settings import RunSettings, default_calibrator
+from calibrated_sizing.portfolio.limits import Limits
+from calibrated_sizing.rules import AnyRule
+from calibrated_sizing.rules.kelly import Kelly
+from calibrated_sizing.signals.kinds import SignalKind
+from calibrated_sizing.signals.reading import load_signals
+from calibrated_sizing.signals.source import Signals
+
+ConfigLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
+
+
+class Config(Settings):
+    """Every calibrator is run with every rule."""
+
+    prices: Prices
+    signals: Signals
+    label: Label = Label()
+    calibrators: dict[Name, AnyCalibrator] | None = Field(None, min_length=1)
+    pooled: bool = False
+    """One calibrator and one record of payoffs for all symbols, in place of one each."""
+    rules: dict[Name, AnyRule] = Field({"kelly": Kelly()}, min_length=1)
+    limits: Limits = Limits()
+    broker: Broker = Broker()
+    instruments: dict[Name, Instrument] = Field(default_factory=dict)
+    """Terms by symbol. What is not given comes from `broker`."""
+    strategy: UserClass | None = None
+    """Your own backtrader strategy, to be sized by each run. Further keys are its params."""
+    reverse: bool = False
+    """With `strategy`: an order against a position goes on to the other side."""
+    engine: Literal["backtrader", "fast"] = "backtrader"
+    """The two agree to the cent."""
+    warm_up: int = Field(0, ge=0)
+    """Outcomes to wait for before trading, if more than the calibrators and rules need."""
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
+    """For the sweep command: dotted keys, each with the values to try."""
+
+    _file: Path | None = None
+
+    def _sources(self) -> list[Source]:
+        return [*by_symbol(self.prices).values(), *by_symbol(self.signals).values()]
+
+    def input_files(self) -> list[Path]:
+        return list(dict.fromkeys(path for path in (self._file, *(one.path for one in self._sources())) if path))
+
+    def digests(self) -> dict[str, str]:
+        """The SHA-256 of each table and of each file of the user's code."""
+        digests = {str(path): digest(path) for path in {one.path: None for one in self._sources()} if path}
+        for number, frame in enumerate(one.frame for one in self._sources() if one.frame is not None):
+            digests[f"DataFrame {number + 1}"] = sha256(pd.util.hash_pandas_object(frame).to_numpy()).hexdigest()
+        for part in *self.chosen_calibrators.values(), *self.rules.values(), self.strategy:
+            if isinstance(part, UserClass) and part.code is not None:
+                digests[part.type] = sha256(part.code).hexdigest()
+        return digests
+
+    @property
+    def kind(self) -> SignalKind:
+        return next(iter(by_symbol(self.signals).values())).kind
+
+    @property
+    def account(self) -> Account:
+        return Account.model_construct(broker=self.broker, instruments=self.instruments)
+
+    def load_market(self) -> Market:
+        return load_market(self.prices, starmap(load_signals, by_symbol(self.signals).items()))
+
+    @property
+    def chosen_engine(self) -> str:
+        return "backtrader" if self.strategy else self.engine
+
+    @property
+    def engine_notes(self) -> list[str]:
+        note = "The fast engine cannot replay your own strategy, so it ran in backtrader."
+        return [] if self.chosen_engine == self.engine else [note]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, given: Any) -> Any:
+        """An empty section takes its defaults, and an entry with no `type` is of the type that it is named."""
+        if not isinstance(given, Mapping):
+            return given
+        content = {key: value for key, value in given.items() if value is not None}
+        for section in "calibrators", "rules":
+            if isinstance(entries := content.get(section), Mapping):
+                content[section] = {
+                    name: {"type": name, **(entry or {})} if isinstance(entry, Mapping | None) else entry
+                    for name, entry in entries.items()
+                }
+        return content
+
+    @model_validator(mode="after")
+    def _runs_have_distinct_names(self) -> Self:
+        names = Counter(f"{calibrator}/{rule}" for calibrator in self.chosen_calibrators for rule in self.rules)
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise ValueError(f"two runs would be named {repeated[0]!r}; take the slash out of a name")
+        return self
+
+    @model_validator(mode="after")
+    def _signals_are_of_one_kind(self) -> Self:
+        if len({source.kind for source in by_symbol(self.signals).values()}) > 1:
+            raise ValueError("signals: only some have a `side` or three classes; make them all of one kind")
+        self.kind.check(self.label)
+        return self
+
+    def book(self, symbols: Sequence[str]) -> Records[Holding]:
+        if unknown := [name for name in self.instruments if name not in symbols]:
+            raise InputError(f"instruments: there are no prices for {unknown[0]!r}; {suggest(unknown[0], symbols)}")
+        return self.account.book(symbols)
+
+    def resolved(self) -> dict[str, Any]:
+        """Every setting, defaults included, in a form that runs again from anywhere."""
+        whole = self.changed(calibrators=self.chosen_calibrators, instruments=self.account.resolved().instruments)
+        unsaid = {
+            section: {
+                name: one.unsaid_keys for name, one in getattr(whole, section).items() if isinstance(one, UserClass)
+            }
+            for section in ("calibrators", "rules")
+        }
+        return whole.model_dump(mode="json", exclude=unsaid)
+
+    @property
+    def chosen_calibrators(self) -> dict[str, Calibrator]:
+        usual = default_calibrator(self.kind, self.label)
+        return self.calibrators or {"raw": Uncalibrated(), usual.type: usual, "adaptive": Adaptive()}
+
+    def run_settings(self) -> dict[tuple[str, str], RunSettings]:
+        """Each run by its calibrator's and its rule's name. All wait for the slowest to warm up."""
+        calibrators = self.chosen_calibrators
+        waits = [rule.outcomes_needed(one.min_history) for one in calibrators.values() for rule in self.rules.values()]
+        shared: dict[str, Any] = dict(self.label) | dict(self.limits)
+        shared |= {
+            "fill": self.broker.fill,
+            "signal": self.kind.name,
+            "classes": self.kind.classes,
+            "account": self.account,
+            "reverse": self.reverse,
+            "pooled": self.pooled,
+            "warm_up": max(self.warm_up, *waits),
+        }
+        return {
+            (calibrator_name, rule_name): RunSettings.model_construct(calibrator=calibrator, rule=rule, **shared)
+            for calibrator_name, calibrator in calibrators.items()
+            for rule_name, rule in self.rules.items()
+        }
+
+
+class Draft(NamedTuple):
+    """A config as written, before validation, so that settings can be changed by their dotted keys."""
+
+    content: Any
+    file: Path | None
+
+    @classmethod
+    def read(cls, given: ConfigLike) -> "Draft":
+        return cls(given, None) if isinstance(given, Mapping) else cls(read_yaml(Path(given)), Path(given))
+
+    def changed(self, changes: Mapping[str, Any]) -> "Draft":
+        content = self.content
+        for key, value in changes.items():
+            section = key.split(".")[0]
+            if section in ("calibrators", "rules") and isinstance(content, Mapping) and not content.get(section):
+                usual = self._replace(content=content).validate()
+                entries = usual.chosen_calibrators if section == "calibrators" else usual.rules
+                content = {**content, section: {name: one.type for name, one in entries.items()}}
+            content = _with_setting(content, key, value, "path" if section in ("prices", "signals") else "type")
+        return self._replace(content=content)
+
+    def validate(self) -> Config:
+        config = Config.parse(self.content, str(self.file or "config"), self.file.parent if self.file else Path())
+        config._file = self.file
+        return config
+
+
+def load_config(given: ConfigLike, changes: Mapping[str, Any] | None = None) -> Config:
+    return Draft.read(given).changed(changes or {}).validate()
+
+
+def sizer_settings(config: ConfigLike, run: str | None = None) -> dict[str, Any]:
+    """One run of a config, such as a sweep's best.yaml, as settings for `CalibratedSizer` or `Pipeline`.
+
+    `run` is "calibrator/rule". It may be left out if there is one run, or one besides the raw ones.
+    """
+    loaded = load_config(config)
+    run_settings = {"/".join(names): settings for names, settings in loaded.run_settings().items()}
+    calibrated = [name for name, settings in run_settings.items() if settings.chosen_calibrator.type != "none"] or [
+        *run_settings
+    ]
+    name = run or (calibrated[0] if len(calibrated) == 1 else None)
+    if name not in run_settings:
+        raise InputError(f"run is {name!r}; {suggest(name or '', run_settings)}")
+    settings = run_settings[name]
+    # Left out where they say nothing, so that the caller can pass them beside these.
+    return {key: value for key, value in settings if value or key not in ("cost", "reverse")}
+
+
+def _with_setting(content: Any, key: str, value: Any, shorthand: str) -> dict[str, Any]:
+    """A copy in which the dotted `key` is `value`. A plain value on the way stands for its `shorthand` key."""
+    if isinstance(content, Settings):
+        content = content.as_given()
+    if not isinstance(content, Mapping):
+        content = {} if content is None else {shorthand: content}
+    name = next((name for name in content if f"{key}.".startswith(f"{name}.")), key.split(".")[0])
+    rest = key.removeprefix(str(name)).removeprefix(".")
+    return {**content, name: _with_setting(content.get(name), rest, value, shorthand) if rest else value}

@@ -1,0 +1,179 @@
+"""Every run of a config, side by side."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calibrated_sizing._support.records import Records
+from calibrated_sizing.backtest.backtester import Backtester
+from calibrated_sizing.backtest.config import Config
+from calibrated_sizing.backtest.paired import Evidence, weigh
+from calibrated_sizing.backtest.workers import Progress, execute_all
+from calibrated_sizing.calibration.forecast import Forecast
+from calibrated_sizing.calibration.logistic import Uncalibrated
+from calibrated_sizing.data.clock import show_time, to_index
+from calibrated_sizing.evaluation.performance import performance, to_returns
+from calibrated_sizing.execution.fills import REASONS
+from calibrated_sizing.pipeline.trace import to_frame, trace
+
+_FRACTIONS = (0.05, 0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
+_REPLAYED_ROWS, _PART_ROWS = 20_000_000, 100_000
+
+
+class SideBySide:
+    def __init__(self, config: Config, progress: Progress = lambda items, total: items) -> None:
+        self.config, by_names = config, config.run_settings()
+        self.run_settings = {"/".join(names): settings for names, settings in by_names.items()}
+        market = config.load_market()
+        self.digests = config.digests()
+        self.backtester = Backtester(market, config, next(iter(by_names.values())))
+        one_each = {calibrator: settings for (calibrator, _), settings in by_names.items()}
+        self._forecasts = {calibrator: self.backtester.forecast(settings) for calibrator, settings in one_each.items()}
+        jobs = [(settings, self._forecasts[calibrator]) for (calibrator, _), settings in by_names.items()]
+        self.runs = dict(zip(self.run_settings, progress(execute_all(self.backtester, jobs), len(jobs)), strict=True))
+
+        raw = next((name for name, one in config.chosen_calibrators.items() if one.type == "none"), None)
+        self.baselines = {f"{name}/{rule}": f"{raw}/{rule}" for name, rule in by_names if raw and name != raw}
+        """Each calibrated run's raw run."""
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row for each run, measured from the first signal that may be traded to the last one's exit."""
+        start, end = self.index(self.backtester.times[self.backtester.span][[0, -1]])
+        return self._figures_by_run.join(self._evidence.columns).assign(start=start, end=end)
+
+    @cached_property
+    def _figures_by_run(self) -> pd.DataFrame:
+        backtester = self.backtester
+        before = {f"raw_{name}": value for name, value in backtester.forecast_figures(self.raw_forecasts).items()}
+        del before["raw_no_skill"]
+        scores = {name: backtester.forecast_figures(forecasts) for name, forecasts in self._forecasts.items()}
+        runs = zip(self.config.run_settings(), self.runs.values(), strict=True)
+        rows = [backtester.trading_figures(one) | scores[calibrator] for (calibrator, _), one in runs]
+        return pd.DataFrame([row | before for row in rows], pd.Index(self.runs, name="run"))
+
+    @cached_property
+    def _evidence(self) -> Evidence:
+        equity = {name: self.backtester.equity(one) for name, one in self.runs.items()}
+        return weigh(self.backtester, self._figures_by_run, equity, self.baselines)
+
+    @cached_property
+    def raw_forecasts(self) -> Records[Forecast]:
+        return self.backtester.forecast(next(iter(self.run_settings.values())).changed(calibrator=Uncalibrated()))
+
+    @cached_property
+    def equity(self) -> pd.DataFrame:
+        """Equity at every close, a column for each run."""
+        curves = {name: self.backtester.equity(one) for name, one in self.runs.items()}
+        return pd.DataFrame(curves, self.index(self.backtester.times))
+
+    @cached_property
+    def controls(self) -> pd.DataFrame:
+        """Equity of buy and hold, and of each raw run scaled to a calibrated run's exposure, over the traded span."""
+        return pd.DataFrame(self._evidence.controls, self.equity.index[self.backtester.span])
+
+    @cached_property
+    def returns(self) -> pd.DataFrame:
+        """Each bar's simple return over the traded span, a column for each run."""
+        span = self.backtester.span
+        by_run = {name: to_returns(self.backtester.equity(one)[span]) for name, one in self.runs.items()}
+        return pd.DataFrame(by_run, self.equity.index[span][1:])
+
+    @cached_property
+    def daily_returns(self) -> pd.DataFrame:
+        """`returns` compounded to plain dates; each column is a series as quantstats takes it."""
+        return (1 + self.returns).groupby(self.returns.index.tz_localize(None).normalize()).prod() - 1
+
+    def growth_by_fraction(self, first: Sequence[str]) -> dict[str, tuple[float, dict[float, float]]]:
+        """Each Kelly run's own fraction, and its growth at others. A large market gets fewer runs, `first` first."""
+        backtester, curves = self.backtester, {}
+        names = [
+            name
+            for name in dict.fromkeys([*first, *self.runs])
+            if getattr(self.run_settings[name].rule, "fraction", None)
+        ]
+        work = len(_FRACTIONS) * len(backtester.market.bars) * (1 + len(backtester.market.symbols) / 25)
+        for name in names[: int(_REPLAYED_ROWS // work)] if self.config.strategy is None else []:
+            settings, chosen, growths = self.run_settings[name], self.run_settings[name].rule.fraction, {}  # type: ignore[attr-defined]
+            for fraction in sorted({*_FRACTIONS, chosen}):
+                changed = settings.changed(rule=settings.rule.changed(fraction=fraction))
+                run = backtester.run(changed, self.runs[name].decisions.forecasts, "fast")
+                growths[fraction] = performance(backtester.equity(run)[backtester.span], backtester.per_year)[
+                    "log_growth"
+                ]
+            curves[name] = chosen, growths
+        return curves
+
+    @cached_property
+    def decisions(self) -> pd.DataFrame:
+        """A row for each run, symbol and bar, with each step from `logit` to `target_weight`."""
+        return pd.concat(self.decisions_in_parts(), ignore_index=True)
+
+    def decisions_in_parts(self) -> Iterator[pd.DataFrame]:
+        market = self.backtester.market
+        for name, one in self.runs.items():
+            for start in range(0, len(market.bars), _PART_ROWS):
+                rows = trace(one.decisions, start, start + _PART_ROWS)
+                yield self._named(to_frame(rows, market.symbols, market.zone), name)
+
+    @cached_property
+    def orders(self) -> pd.DataFrame:
+        """A row for each fill. `price` includes slippage."""
+        return pd.concat(self.orders_in_parts(), ignore_index=True)
+
+    def orders_in_parts(self) -> Iterator[pd.DataFrame]:
+        for name, one in self.runs.items():
+            for fills in np.array_split(one.execution.fills, 1 + len(one.execution.fills) // _PART_ROWS):
+                columns = {
+                    "time": self.index(fills["time"]),
+                    "symbol": pd.Categorical.from_codes(fills["symbol"], self.backtester.market.symbols),
+                    **{column: fills[column] for column in ("units", "price", "commission", "slippage")},
+                    "reason": pd.Categorical.from_codes(fills["reason"], REASONS),
+                }
+                yield self._named(pd.DataFrame(columns), name)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was read, the cautions, and where no skill was found."""
+        shares = (
+            self._figures_by_run["no_skill"]
+            .set_axis([name for name, _ in self.config.run_settings()])
+            .groupby(level=0)
+            .first()
+        )
+        no_skill = [
+            f"{name} found no skill in the model on {share:.0%} of signals."
+            for name, share in shares[shares > 0.25].items()
+        ]
+        return [self.backtester.market.summary, *self.cautions, *no_skill]
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        """Anything that changes how the figures should be taken."""
+        notes = [*self.backtester.market.cautions, *self.backtester.leak_cautions()]
+        notes += self.config.engine_notes
+        for name, (_, execution) in self.runs.items():
+            if execution.ruined:
+                when = show_time(self.equity.index[len(execution.equity) - 1])
+                notes.append(f"{name} was ruined on {when}: its equity was gone, so its run ends there.")
+            if execution.too_small > 0.05 * len(self.backtester.market.bars) or (
+                execution.too_small and not len(execution.fills)
+            ):
+                notes.append(
+                    f"{name} wanted less than one lot on {execution.too_small:,} bars and held nothing; "
+                    "raise broker.cash or lower lot_size."
+                )
+            if execution.rejected:
+                notes.append(f"{name}: the broker rejected {execution.rejected:,} orders for lack of equity.")
+        return notes
+
+    def index(self, times: Any) -> pd.DatetimeIndex:
+        return to_index(times, self.backtester.market.zone)
+
+    def _named(self, frame: pd.DataFrame, name: str) -> pd.DataFrame:
+        codes = np.full(len(frame), list(self.runs).index(name))
+        frame.insert(1, "run", pd.Categorical.from_codes(codes, list(self.runs)))
+        return frame

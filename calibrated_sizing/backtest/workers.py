@@ -1,0 +1,44 @@
+"""Spreading backtrader's runs over the cores, when they are long enough to repay starting workers."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+from calibrated_sizing._support.records import Records
+from calibrated_sizing.backtest.backtester import Backtester, Run
+from calibrated_sizing.backtest.config import Config
+from calibrated_sizing.calibration.forecast import Forecast
+from calibrated_sizing.data.market import Market
+from calibrated_sizing.execution.fills import Execution
+from calibrated_sizing.pipeline.settings import RunSettings
+from calibrated_sizing.pipeline.stages import Decisions
+from calibrated_sizing.portfolio.positions import Target
+from calibrated_sizing.rules.base import Size
+
+Progress: TypeAlias = Callable[[Iterable[Any], int], Iterable[Any]]
+"""Wraps an iterable of the given length, to show how far it has got."""
+
+# About four seconds of backtrader, and the most bars that several workers can each hold in memory.
+_LEAST_ROWS_IN_ALL, _MOST_ROWS = 80_000, 400_000
+
+
+def execute_all(backtester: Backtester, jobs: Sequence[tuple[RunSettings, Records[Forecast]]]) -> Iterator[Run]:
+    """Each settings's run on its forecasts, in order."""
+    config, rows = backtester.config, len(backtester.market.bars)
+    is_slow = config.chosen_engine == "backtrader"
+    if not (is_slow and len(jobs) > 1 and rows * len(jobs) >= _LEAST_ROWS_IN_ALL and rows <= _MOST_ROWS):
+        return (backtester.run(settings, forecasts, config.engine) for settings, forecasts in jobs)
+    import joblib
+
+    workers = joblib.Parallel(min(len(jobs), joblib.cpu_count()), return_as="generator", max_nbytes=None)
+    results = workers(joblib.delayed(_execute)(backtester.market, config, *job) for job in jobs)
+    return (
+        Run(Decisions(backtester.observation, forecasts, sizes, targets), execution)
+        for (_, forecasts), (sizes, targets, execution) in zip(jobs, results, strict=True)
+    )
+
+
+def _execute(
+    market: Market, config: Config, settings: RunSettings, forecasts: Records[Forecast]
+) -> tuple[Records[Size], Records[Target], Execution]:
+    decisions, execution = Backtester(market, config, settings).run(settings, forecasts, config.engine)
+    return decisions.sizes, decisions.targets, execution

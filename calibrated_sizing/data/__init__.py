@@ -1,0 +1,1 @@
+"""Readers of users' tables, and the one builder and checker of bars."""

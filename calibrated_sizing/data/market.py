@@ -1,0 +1,184 @@
+"""Prices and signals, joined into the pipeline's bars."""
+
+from collections.abc import Iterable
+from itertools import starmap
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from calibrated_sizing._support.compiled import Floats, Ints
+from calibrated_sizing._support.errors import InputError, listed
+from calibrated_sizing._support.records import Records
+from calibrated_sizing.data.bars import NEVER, PRICES, Bar, build_bars, interleave
+from calibrated_sizing.data.clock import DAY, SECOND, show_time, to_index
+from calibrated_sizing.data.prices import load_prices, split_cautions
+from calibrated_sizing.data.series import Series
+from calibrated_sizing.data.sources import Prices, by_symbol
+from calibrated_sizing.data.times import Times
+
+
+class SignalFile(NamedTuple):
+    """One table of signals, with its values named as in `Bar`."""
+
+    symbol: str | None
+    """The symbol that the config gives it, if any."""
+    by_symbol: dict[str, Series]
+    timezone: str | None
+    cautions: list[str]
+
+
+class Market(NamedTuple):
+    bars: Records[Bar]
+    symbols: tuple[str, ...]
+    volumes: tuple[Floats, ...]
+    zone: Any
+    """None for daily bars, whose times are plain dates."""
+    summary: str
+    """A line on what was read."""
+    cautions: tuple[str, ...]
+
+
+def load_market(price_sources: Prices, signal_files: Iterable[SignalFile]) -> Market:
+    """`signal_files` is read after the prices, so that their mistakes are named first."""
+    prices: dict[str, Series] = {}
+    signals: dict[str, Series] = {}
+    cautions: list[str] = []
+    zones = {source.timezone for source in by_symbol(price_sources).values()}
+    for name, price_source in by_symbol(price_sources).items():
+        prices |= _named(load_prices(price_source), name)
+    for file in signal_files:
+        signals |= _named(file.by_symbol, file.symbol)
+        cautions += file.cautions
+        zones.add(file.timezone)
+    pa.default_memory_pool().release_unused()  # it would keep several times the files' size
+    prices, signals = _pair(prices, signals)
+    zones.discard(None)
+    zone_name = zones.pop() if len(zones) == 1 else None
+    clocks, zone = _clocks(prices, zone_name)
+    symbols = tuple(prices)
+
+    def bars_of(number: int, symbol: str) -> Records[Bar]:
+        series = prices[symbol]
+        columns = {role: series.values[role] for role in PRICES} | {"time": clocks[symbol], "symbol": number}
+        if symbol in signals:
+            columns |= _signal_columns(clocks[symbol], series, signals[symbol], zone_name, cautions)
+        cautions.extend(split_cautions(symbol, series))
+        return build_bars(columns, symbols)
+
+    bars = interleave([*clocks.values()], starmap(bars_of, enumerate(symbols)))
+    matched = np.count_nonzero(~np.isnan(bars["score"]))
+    if not matched:
+        symbol = next(symbol for symbol in prices if symbol in signals)
+        raise InputError(
+            f"{signals[symbol].file} runs from {signals[symbol].span()}, and {prices[symbol].file} from "
+            f"{prices[symbol].span()}; give signals inside the prices' span, or check `date_format`"
+        )
+    for have, lack, what in (prices, signals, "signals, so it is not traded"), (signals, prices, "prices"):
+        if unpaired := [symbol for symbol in have if symbol not in lack]:
+            cautions.append(f"{listed(unpaired)}: no {what}.")
+    first, last = map(show_time, to_index(bars["time"][[0, -1]], zone))
+    dropped = sum(len(series.times.wall) for series in signals.values()) - matched
+    summary = (
+        f"Read {len(bars):,} bars of {listed(prices, 8)} from {first} to {last}; "
+        f"{matched:,} signals matched, {dropped:,} dropped."
+    )
+    volumes = tuple(series.values["volume"] for series in prices.values())
+    return Market(bars, symbols, volumes, zone, summary, tuple(dict.fromkeys(cautions)))
+
+
+def _named(loaded: dict[str, Series], name: str | None) -> dict[str, Series]:
+    if name is None:
+        return loaded
+    if name not in loaded and len(loaded) > 1:
+        raise InputError(f"{next(iter(loaded.values())).file} holds {listed(loaded)}, not {name!r}; name one of those")
+    return {name: loaded[name] if name in loaded else next(iter(loaded.values()))}
+
+
+def _pair(prices: dict[str, Series], signals: dict[str, Series]) -> tuple[dict[str, Series], dict[str, Series]]:
+    """Give both the same names. With one symbol, either side may leave it unnamed."""
+    file = next(iter(signals.values())).file
+    if "" in prices:
+        stem = prices[""].file.split(".")[0]
+        same = [name for name in signals if name.casefold() == stem.casefold() or len(signals) == 1]
+        prices = {(same[0] if same else "") or stem: prices[""]}
+    if "" in signals and len(prices) > 1:
+        raise InputError(f"{file} does not say which of {listed(prices)} each signal is for; add a `symbol` column")
+    if "" in signals:
+        signals = {next(iter(prices)): signals[""]}
+    if not prices.keys() & signals.keys():
+        raise InputError(
+            f"{file} has signals for {listed(signals)}, but the prices are for {listed(prices)}; name them alike"
+        )
+    return prices, signals
+
+
+def _clocks(prices: dict[str, Series], zone_name: str | None) -> tuple[dict[str, Ints], Any]:
+    """Every symbol's times on one clock, and its zone."""
+    intraday = {symbol: series for symbol, series in prices.items() if not series.times.are_dates}
+    zone = next((series.times.zone for series in intraday.values() if series.times.zone), None)
+    clocks = {}
+    for symbol, series in prices.items():
+        if symbol not in intraday:
+            # Beside intraday bars, a daily close must not be known at the start of its day.
+            clocks[symbol] = series.times.wall + (DAY - SECOND if intraday else 0)
+        else:
+            clocks[symbol] = (_aware(series, zone_name) if zone else series.times).instants
+    return clocks, zone
+
+
+def _aware(series: Series, zone_name: str | None) -> Times:
+    if series.times.zone is None and zone_name is None:
+        raise InputError(
+            f"{series.file} has times with no zone, such as {show_time(series.times.wall[0])}, beside times that "
+            "have one; set its `timezone`, such as UTC or America/New_York"
+        )
+    return series.times if series.times.zone else series.times.in_zone(zone_name, series.file)
+
+
+def _signal_columns(
+    clock: Ints, prices: Series, signals: Series, zone_name: str | None, cautions: list[str]
+) -> dict[str, Any]:
+    """Put each signal on the first bar to close at or after it. Of several, the last stays."""
+    by_date = signals.times.are_dates
+    if prices.times.zone is None and signals.times.zone is None:
+        on_wall, bar_times, times = True, prices.times.wall, signals.times.wall
+    elif by_date and (prices.times.are_dates or signals.times.zone is None):
+        if not (prices.times.are_dates or zone_name):
+            raise InputError(
+                f"{prices.file} has times with a zone and {signals.file} has plain dates; "
+                "set the prices' `timezone` to the market's, such as America/New_York"
+            )
+        local = prices.times if prices.times.are_dates else prices.times.in_zone(zone_name, prices.file)
+        on_wall, bar_times, times = True, local.wall, signals.times.wall
+    else:
+        on_wall, bar_times, times = False, _aware(prices, zone_name).instants, _aware(signals, zone_name).instants
+    if by_date and not prices.times.are_dates:
+        cautions.append(
+            f"{signals.file} has dates and the bars have times, so each signal waits for its day's last bar."
+        )
+
+    rows = _rows_at(bar_times, times, by_date)
+    started = times + by_date * (DAY - 1) >= bar_times[0]
+    kept = started & (rows < len(clock)) & np.r_[rows[1:] != rows[:-1], True]
+    columns: dict[str, Any] = {}
+    for name in signals.values.keys() & Bar.FIELDS.keys():
+        columns[name] = np.full(len(clock), np.nan)
+        columns[name][rows[kept]] = signals.values[name][kept]
+    if "outcome" in signals.values:
+        wall, instants = (signals.values[f"resolved_{name}"][kept] for name in ("wall", "instant"))
+        known = wall != NEVER
+        resolved = Times(wall[known], instants[known], signals.times.zone)
+        times = resolved.wall if on_wall else _aware(Series(resolved, {}, signals.file), zone_name).instants
+        closes, own_rows = np.r_[clock, NEVER - 1], rows[kept][known]
+        # A signal and its outcome may both have waited for the same close. The next one learns it.
+        learned_rows = np.maximum(_rows_at(bar_times, times, resolved.are_dates), own_rows + 1)
+        columns["resolves"] = np.full(len(clock), NEVER)
+        columns["resolves"][own_rows] = closes[learned_rows]
+    return columns
+
+
+def _rows_at(bar_times: Ints, times: Ints, by_date: bool) -> Ints:
+    """The first bar at or after each time; for a date, the last bar of that day if it has any."""
+    rows = bar_times.searchsorted(times)
+    return np.maximum(rows, bar_times.searchsorted(times + DAY) - 1) if by_date else rows

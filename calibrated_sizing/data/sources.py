@@ -1,0 +1,104 @@
+"""The settings that say where a table is, and how to read it."""
+
+import codecs
+from collections.abc import Mapping
+from datetime import date, datetime
+from functools import cache
+from typing import Annotated, Any, Literal, Self, TypeVar
+from zoneinfo import ZoneInfo
+
+import pandas as pd
+from pydantic import (
+    BaseModel,
+    Field,
+    InstanceOf,
+    TypeAdapter,
+    ValidationInfo,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
+from pydantic.json_schema import SkipJsonSchema
+
+from calibrated_sizing._support.settings import FilePath, Settings
+
+Role = Literal["time", "clock", "symbol", "open", "high", "low", "close", "adj_close", "volume"]
+
+
+class Source(Settings):
+    """A table: a delimited text file (plain or .gz), a Parquet file, or from Python a DataFrame."""
+
+    path: FilePath | None = None
+    frame: SkipJsonSchema[InstanceOf[pd.DataFrame] | None] = Field(None, exclude=True, repr=False)
+    columns: dict[Role, int | str] = Field(default_factory=dict)
+    """The column for a role, by name or by position from 0, where it cannot be recognised."""
+    date_format: str | None = None
+    """Such as %d/%m/%Y, where the order of day and month cannot be told."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where it cannot be told from a thousands mark."""
+    timezone: str | None = None
+    """The market's zone, such as America/New_York. Times without an offset are taken to be in it."""
+    encoding: str = "utf-8-sig"
+    """Such as cp1252 or utf-16."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_shorthand(cls, given: Any) -> Any:
+        if isinstance(given, Source):
+            return given
+        settings = dict(given) if isinstance(given, Mapping) else {"path": given}
+        if isinstance(settings.get("path"), pd.DataFrame):
+            settings["frame"] = settings.pop("path")
+        return settings
+
+    @model_validator(mode="after")
+    def _has_a_place(self) -> Self:
+        if self.path is None and self.frame is None:
+            raise ValueError("`path` is missing; name the file")
+        return self
+
+    @field_validator("timezone", "encoding")
+    @classmethod
+    def _is_known(cls, name: str | None, info: ValidationInfo) -> str | None:
+        look_up, example = (
+            (ZoneInfo, "America/New_York") if info.field_name == "timezone" else (codecs.lookup, "cp1252")
+        )
+        try:
+            if name is not None:
+                look_up(name)
+        except (LookupError, ValueError, OSError):
+            raise ValueError(f"{name!r} is not known; use a name such as {example}") from None
+        return name
+
+
+class PriceSource(Source):
+    adjust: bool = True
+    """Scale the bars by the adjusted close, if there is one, so that splits and dividends are not P&L."""
+    start: date | datetime | None = None
+    """Leave out earlier bars."""
+    end: date | datetime | None = None
+    """Leave out later bars. A date includes that whole day."""
+
+
+Kind = TypeVar("Kind", bound=BaseModel)
+
+
+def one_or_by_symbol(kind: type[Source]) -> WrapValidator:
+    """Validates one source or a mapping of symbols to sources, with the errors of the form that was meant."""
+
+    one, several = cache(lambda: TypeAdapter(kind)), cache(lambda: TypeAdapter(dict[str, kind]))  # type: ignore[valid-type]
+
+    def validate(given: Any, _: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given, Mapping) or not given or given.keys() & kind.model_fields.keys():
+            return one().validate_python(given, context=info.context)
+        return several().validate_python({str(name): source for name, source in given.items()}, context=info.context)
+
+    return WrapValidator(validate, json_schema_input_type=str | kind | dict[str, str | kind])  # type: ignore[valid-type]
+
+
+Prices = Annotated[PriceSource | dict[str, PriceSource], one_or_by_symbol(PriceSource)]
+
+
+def by_symbol(sources: Kind | dict[str, Kind]) -> Mapping[str | None, Kind]:
+    """Each source by the symbol that the config gives it, if any."""
+    return dict(sources.items()) if isinstance(sources, dict) else {None: sources}

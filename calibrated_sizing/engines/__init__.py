@@ -1,1 +1,0 @@
-"""What it means to execute target weights, whichever engine does it."""

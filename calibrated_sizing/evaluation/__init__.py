@@ -1,0 +1,1 @@
+"""Scores of probabilities and of equity curves, paired statistics, and the audit."""

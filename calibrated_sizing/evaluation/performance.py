@@ -1,0 +1,62 @@
+"""How an equity curve did."""
+
+import math
+
+import numpy as np
+
+from calibrated_sizing._support.compiled import Floats, Ints, compiled
+from calibrated_sizing.data.clock import DAY, YEAR
+
+_CONVENTIONS = (252, 365, 52, 12, 4)
+
+
+def bars_per_year(times: Ints) -> float:
+    """As counted, or the convention (252 for trading days) when the count is within 5% of one."""
+    if len(times) < 2:
+        return _CONVENTIONS[0]
+    span, days = times[-1] - times[0], np.unique(times // DAY)
+    counted = (len(times) - 1) * YEAR / span
+    if span < 90 * DAY and np.median(np.diff(times)) <= 3 * DAY:
+        # A short sample holds too few nights and weekends to count its way to a year.
+        saturdays = ((days - 2) % 7 == 0).any()
+        return float(np.median(np.unique(times // DAY, return_counts=True)[1]) * (365 if saturdays else 252))
+    return float(next((usual for usual in _CONVENTIONS if abs(counted / usual - 1) < 0.05), counted))
+
+
+@compiled
+def to_returns(equity: Floats) -> Floats:
+    """Simple returns; ruin is -100%, and nothing is earned after it."""
+    returns = np.zeros(len(equity) - 1)
+    for i in range(len(returns)):
+        if equity[i] > 0:
+            returns[i] = max(equity[i + 1] / equity[i] - 1, -1.0)
+    return returns
+
+
+def performance(equity: Floats, per_year: float) -> dict[str, float]:
+    """Rates are for a year, and the risk-free rate is taken as zero."""
+    mean, deviation, skew, kurtosis, drawdown = _moments(to_returns(equity))
+    first, last = equity[[0, -1]].tolist()
+    return {
+        "log_growth": math.log(last / first) * per_year / max(len(equity) - 1, 1) if last > 0 else -math.inf,
+        "pnl": last - first,
+        "total_return": last / first - 1,
+        "sharpe": mean / deviation * math.sqrt(per_year) if deviation > 0 else math.nan,
+        "volatility": deviation * math.sqrt(per_year),
+        "max_drawdown": drawdown,
+        "skew": skew,
+        "kurtosis": kurtosis,
+    }
+
+
+@compiled
+def _moments(returns: Floats) -> tuple[float, float, float, float, float]:
+    count, squares, cubes, fourths, below_peak, lowest = len(returns), 0.0, 0.0, 0.0, 1.0, 1.0
+    mean = returns.sum() / max(count, 1)
+    for value in returns:
+        gap = value - mean
+        squares, cubes, fourths = squares + gap**2, cubes + gap**3, fourths + gap**4
+        below_peak = min(below_peak * (1 + value), 1.0)
+        lowest = min(lowest, below_peak)
+    shape = cubes * math.sqrt(count) / squares**1.5, fourths * count / squares**2
+    return mean, math.sqrt(squares / max(count - 1, 1)), shape[0], shape[1], 1 - lowest

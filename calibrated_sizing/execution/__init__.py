@@ -1,0 +1,1 @@
+"""From target weights to fills: instruments, the cost model, orders and the fast engine."""

@@ -1,0 +1,137 @@
+"""backtrader's fills, replayed in compiled code.
+
+The arithmetic is the broker's, in the broker's order, so that no rounding can tip an order by a lot.
+"""
+
+import numpy as np
+
+from calibrated_sizing._support.compiled import Floats, compiled, inlined
+from calibrated_sizing._support.records import Records
+from calibrated_sizing.data.bars import Bar, end_of_step
+from calibrated_sizing.execution.account import Broker, Holding
+from calibrated_sizing.execution.costs import commission, fill_price, has_holding_costs, holding_cost, slippage_paid
+from calibrated_sizing.execution.fills import BARRIER, DELISTED, REBALANCE, Execution, Fill
+from calibrated_sizing.execution.orders import barrier_order, plan_orders
+from calibrated_sizing.outcomes.tracker import Delisting, TradeLog
+from calibrated_sizing.portfolio.limits import drawdown_share
+from calibrated_sizing.portfolio.positions import Target
+
+
+def replay(
+    log: TradeLog, targets: Records[Target], book: Records[Holding], broker: Broker, max_drawdown: float
+) -> Execution:
+    """Trade the targets, one for each of the log's bars. Limits that depend on equity are written back into them."""
+    equity = np.empty(len(log.bars))
+    fills = Fill.empty(2 * len(log.bars) + len(log.delistings))
+    settings = float(broker.cash), broker.fill == "close", has_holding_costs(book), max_drawdown
+    steps, filled, charged, rejected = _replay(book, log.bars, targets, log.delistings, equity, fills, *settings)
+    return Execution(equity[:steps], fills[:filled], charged, int(book["too_small"].sum()), rejected)
+
+
+@compiled
+def _replay(
+    book: Records[Holding],
+    bars: Records[Bar],
+    targets: Records[Target],
+    delistings: Records[Delisting],
+    equity: Floats,
+    fills: Records[Fill],
+    cash: float,
+    fills_at_close: bool,
+    charges_holding: bool,
+    max_drawdown: float,
+) -> tuple[int, int, float, int]:
+    """At each step: fill the last step's orders, mark to market, book exits, and plan the next orders.
+
+    Positions tie up no money, so `cash` is the equity. Fills in `equity` and `fills`, and returns how many there are
+    of each, the holding costs in money, and how many orders were rejected.
+    """
+    peak = np.zeros(1)
+    start = step = filled = rejected = gone = 0
+    charged = 0.0
+    last_time = bars[0].time
+    while start < len(bars):
+        end = end_of_step(bars, start)
+        time = bars[start].time
+        last_equity = cash
+        charge = 0.0
+        if charges_holding and not fills_at_close:
+            charge = holding_cost(book, last_equity, time - last_time)
+        for waiting in range(len(book)) if fills_at_close else range(start, end):
+            symbol = waiting if fills_at_close else bars[waiting].symbol
+            holding = book[symbol]
+            if holding.order != 0:
+                price = holding.price if fills_at_close else bars[waiting].open
+                cash, is_whole = _fill(holding, fills[filled], cash, holding.order, price)
+                filled += _log(fills[filled], last_time if fills_at_close else time, symbol, REBALANCE)
+                rejected += not is_whole
+                holding.order = 0.0
+        if charges_holding and fills_at_close:
+            charge = holding_cost(book, last_equity, time - last_time)
+
+        for row in range(start, end):
+            book[bars[row].symbol].price = bars[row].close
+        for symbol in range(len(book)):
+            holding = book[symbol]
+            cash += holding.units * ((holding.price - holding.marked) * holding.multiplier)
+            holding.marked = holding.price
+        if charges_holding:
+            cash -= charge
+            charged += charge
+
+        while gone < len(delistings) and delistings[gone].row == start:
+            holding = book[delistings[gone].symbol]
+            holding.order = 0.0
+            cash, _ = _fill(holding, fills[filled], cash, -holding.units, holding.price)
+            filled += _log(fills[filled], time, delistings[gone].symbol, DELISTED)
+            gone += 1
+        for row in range(start, end):
+            if targets[row].kept < 1:
+                holding = book[bars[row].symbol]
+                units = barrier_order(holding, targets[row].kept)
+                cash, _ = _fill(holding, fills[filled], cash, units, targets[row].exit_price)
+                filled += _log(fills[filled], time, bars[row].symbol, BARRIER)
+
+        equity[step] = cash
+        step += 1
+        if cash <= 0:
+            break
+        plan_orders(book, bars, targets, start, end, cash, drawdown_share(peak, cash, max_drawdown))
+        start = end
+        last_time = time
+    return step, filled, charged, rejected
+
+
+@inlined
+def _fill(holding: Holding, fill: Fill, cash: float, units: float, quoted: float) -> tuple[float, bool]:
+    """Trade signed `units` when the market is at `quoted`. Returns the cash left, and whether all were filled.
+
+    The part that opens is refused if closing and fees leave no cash.
+    """
+    price = fill_price(holding, units, quoted)
+    held = holding.units
+    closed = min(max(units, min(-held, 0.0)), max(-held, 0.0))
+    opened = units - closed
+    to_close = commission(holding, closed, price)
+    to_open = commission(holding, opened, price)
+    gain = (price - holding.marked) * holding.multiplier
+    cash = cash - to_close - closed * gain
+    is_whole = cash - to_open >= 0 or opened == 0
+    if opened != 0 and is_whole:
+        cash = cash - to_open + (held + units - opened) * gain
+        holding.marked = price
+    fill.units = closed + opened * is_whole
+    fill.price = price
+    fill.commission = to_close + to_open * is_whole
+    fill.slippage = slippage_paid(holding, fill.units, price, quoted)
+    holding.units = held + fill.units
+    return cash, is_whole
+
+
+@inlined
+def _log(fill: Fill, time: int, symbol: int, reason: int) -> int:
+    """Complete a fill's record. Returns 1 if it traded anything, and otherwise 0, so that its row is used again."""
+    fill.time = time
+    fill.symbol = symbol
+    fill.reason = reason
+    return int(fill.units != 0)

@@ -1,0 +1,81 @@
+"""What happened in the account, whichever engine ran it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from calibrated_sizing._support.compiled import Floats, Ints, compiled
+from calibrated_sizing._support.records import Int32, Record, Records
+from calibrated_sizing.data.bars import Bar
+
+REASONS = ("rebalance", "barrier", "delisted", "limit_order")
+REBALANCE, BARRIER, DELISTED, LIMIT_ORDER = range(len(REASONS))
+
+
+class Fill(Record):
+    units: float
+    price: float
+    """With slippage."""
+    commission: float
+    slippage: float
+    """Both in money."""
+    time: int
+    symbol: Int32
+    reason: Int32
+
+
+class Execution(NamedTuple):
+    equity: Floats
+    """At each step's close; shorter than the market if the run ended in ruin."""
+    fills: Records[Fill]
+    holding_costs: float
+    too_small: int
+    """Bars at which a position was wanted but came to less than a lot."""
+    rejected: int
+
+    @property
+    def ruined(self) -> bool:
+        return bool(self.equity[-1] <= 0)
+
+
+class Usage(NamedTuple):
+    """How much of the account a run used."""
+
+    exposure: Floats
+    """Gross, over equity, at each step's close."""
+    traded: float
+    cost_drag: float
+    """The value of the fills and their costs, each as a sum of shares of equity."""
+    costs: float
+    """Of the fills, in money."""
+
+
+def measure_usage(execution: Execution, bars: Records[Bar], times: Ints, multipliers: Floats) -> Usage:
+    return Usage(*_measure_usage(bars, times, multipliers, execution.fills, execution.equity))
+
+
+@compiled
+def _measure_usage(
+    bars: Records[Bar], times: Ints, multipliers: Floats, fills: Records[Fill], equity: Floats
+) -> tuple[Floats, float, float, float]:
+    """Rebuild the positions from the fills, step by step, and return the fields of `Usage`."""
+    exposure = np.zeros(len(times))
+    units = np.zeros(len(multipliers))
+    unit_value = np.zeros(len(multipliers))
+    traded = drag = costs = 0.0
+    row = done = 0
+    for step in range(len(equity)):
+        per_equity = 1 / equity[step] if equity[step] > 0 else 0.0
+        while done < len(fills) and fills[done].time <= times[step]:
+            fill = fills[done]
+            units[fill.symbol] += fill.units
+            traded += abs(fill.units) * fill.price * multipliers[fill.symbol] * per_equity
+            drag += (fill.commission + fill.slippage) * per_equity
+            costs += fill.commission + fill.slippage
+            done += 1
+        while row < len(bars) and bars[row].time == times[step]:
+            unit_value[bars[row].symbol] = bars[row].close * multipliers[bars[row].symbol]
+            row += 1
+        for number in range(len(units)):
+            exposure[step] += abs(units[number]) * unit_value[number] * per_equity
+    return exposure, traded, drag, costs

@@ -1,1 +1,0 @@
-"""Scores of probabilities and of equity curves, on arrays."""

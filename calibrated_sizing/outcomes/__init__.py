@@ -1,0 +1,1 @@
+"""What became of each signal, and when that was known."""

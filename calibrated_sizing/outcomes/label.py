@@ -1,0 +1,31 @@
+"""The trade that a signal stands for."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from calibrated_sizing._support.settings import Settings
+
+FillTime = Literal["next_open", "close"]
+
+_BRACKET_BARS = 250
+
+
+class Label(Settings):
+    """The trade that a signal stands for."""
+
+    horizon: int = Field(1, ge=1, le=100_000)
+    """Bars from the fill to the exit."""
+    take_profit: float | None = Field(None, gt=0)
+    """Distance from the fill at which the trade exits with a gain."""
+    stop_loss: float | None = Field(None, gt=0)
+    """Distance from the fill at which the trade exits with a loss."""
+    flat: float = Field(0.0, ge=0)
+    """A move smaller than this is neither a rise nor a fall: the middle one of three classes."""
+    barrier_unit: Literal["price", "volatility"] = "price"
+    """These distances are shares of the fill price, or multiples of one bar's volatility at the signal."""
+
+    @property
+    def bracket_horizon(self) -> int:
+        """For a signal that brings its own barriers, which one bar would rarely reach."""
+        return self.horizon if self.horizon > 1 else _BRACKET_BARS

@@ -1,0 +1,68 @@
+"""Bringing a state file of an earlier format up to today's."""
+
+import re
+from typing import Any, NamedTuple, TypeAlias
+
+from numpy.typing import NDArray
+
+Columns: TypeAlias = dict[str, NDArray[Any]]
+
+
+class SavedState(NamedTuple):
+    """A state file's content. An array of records is held as its columns, by name."""
+
+    symbols: list[str]
+    settings: dict[str, Any]
+    arrays: dict[str, NDArray[Any] | Columns]
+
+
+def migrated(state: SavedState, saved_format: int) -> SavedState:
+    for migrate in (_from_format_1,)[saved_format - 1 :]:
+        state = migrate(state)
+    return state
+
+
+_PATHS_IN_FORMAT_1 = {
+    r"^observer\.labeler": "outcomes.tracker",
+    r"^observer\.(overlaps\.\d+)\.state": r"outcomes.\1.moments",
+    r"^observer\.(payoffs\.\d+)\.state": r"outcomes.\1.sums",
+    r"^observer": "outcomes",
+    r"^forecaster": "forecasts",
+    r"^decider\.allocator\.holdings": "weights.allocator.exposures",
+    r"^decider": "weights",
+    r"\.history\.rows$": ".window.history.rows",
+}
+_FIELDS_IN_FORMAT_1 = {
+    "tracker.symbols": {"fast": "fast_move", "slow": "slow_move", "retired": "is_delisted"},
+    "tracker.trades": {"logit": "score", "flat": "flat_score", "overlapping": "resolved_before"},
+    "before_brackets.rows": {"logit": "score", "flat": "flat_score"},
+    "moments": {"own": "variance", "shared": "covariance"},
+    "exposures": {"volatility": "yearly_volatility"},
+}
+
+
+def _from_format_1(state: SavedState) -> SavedState:
+    arrays: dict[str, NDArray[Any] | Columns] = {}
+    for path, array in state.arrays.items():
+        for old, new in _PATHS_IN_FORMAT_1.items():
+            path = re.sub(old, new, path)
+        if isinstance(array, dict):
+            names = next((names for end, names in _FIELDS_IN_FORMAT_1.items() if path.endswith(end)), {})
+            array = {names.get(name, name): column for name, column in array.items()}
+        if isinstance(array, dict) and re.fullmatch(r"\w+\.learners\.\d+\.state", path):
+            arrays |= _split_learner(path.removesuffix("state"), array)
+        else:
+            arrays[path] = array
+    return SavedState(state.symbols, state.settings, arrays)
+
+
+def _split_learner(prefix: str, columns: Columns) -> dict[str, Columns]:
+    """Format 1 kept the refit schedule in each learner's own record."""
+    if "awake" in columns:
+        return {f"{prefix}posterior": columns}
+    parts = {f"{prefix}window.counts": {"rows": columns["count"], "fitted_at": columns.pop("fitted_at")}}
+    if "theta" in columns:
+        parts[f"{prefix}fit"] = columns
+    if "middle" in columns:
+        parts[f"{prefix}curve"] = {name: columns[name] for name in ("middle", "width")}
+    return parts

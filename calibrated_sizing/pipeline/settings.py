@@ -1,0 +1,81 @@
+"""Everything that decides the weights of one run. It reaches a backtest, a `Pipeline` and the sizer whole."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from calibrated_sizing._support.errors import SizingWarning, listed
+from calibrated_sizing._support.records import Records
+from calibrated_sizing.calibration import CALIBRATORS, AnyCalibrator
+from calibrated_sizing.calibration.base import Calibrator
+from calibrated_sizing.execution.account import Account, Broker, Holding
+from calibrated_sizing.execution.costs import state_cost
+from calibrated_sizing.outcomes.label import FillTime, Label
+from calibrated_sizing.portfolio.limits import Limits
+from calibrated_sizing.rules import AnyRule
+from calibrated_sizing.rules.kelly import Kelly
+from calibrated_sizing.signals.kinds import SignalKind, SignalName
+
+UNNAMED = "asset"
+"""The name of a lone symbol that was given none."""
+
+
+class RunSettings(Label, Limits):
+    """A label and limits, the calibrator and the rule between them, and what trading costs."""
+
+    calibrator: AnyCalibrator | None = None
+    rule: AnyRule = Kelly()
+    fill: FillTime = "next_open"
+    signal: SignalName = "direction"
+    classes: Literal[2, 3] = 2
+    pooled: bool = False
+    warm_up: int = Field(0, ge=0)
+    """Outcomes to wait for, if more than the calibrator and the rule need."""
+    account: Account | None = None
+    """A config's `broker` and `instruments`."""
+    cost: float | None = Field(None, ge=0, lt=1)
+    """One way, as a share of the value traded, in place of the account's costs."""
+    reverse: bool = False
+    """For the sizer: an order against a position goes on to the other side."""
+
+    @model_validator(mode="after")
+    def _suits_its_signals(self) -> Self:
+        self.kind.check(self)
+        return self
+
+    @property
+    def kind(self) -> SignalKind:
+        return SignalKind(self.signal, self.classes)
+
+    @property
+    def chosen_calibrator(self) -> Calibrator:
+        return self.calibrator or default_calibrator(self.kind, self)
+
+    @property
+    def outcomes_needed(self) -> int:
+        return max(self.warm_up, self.rule.outcomes_needed(self.chosen_calibrator.min_history))
+
+    def book(self, symbols: Sequence[str]) -> Records[Holding]:
+        """The symbols' lots and costs as stated here. With neither `account` nor `cost`, trading is free."""
+        account = self.account or Account(broker=Broker(commission=0))
+        if list(symbols) == [UNNAMED] and len(account.instruments) == 1:
+            symbols = list(account.instruments)
+        unused = [name for name in account.instruments if name not in symbols]
+        if unused and (unlisted := [name for name in symbols if name not in account.instruments]):
+            warnings.warn(
+                f"The account has instruments {listed(unused)} but none for {listed(unlisted)}, so the broker's "
+                "costs and lots are used; name the symbols as the config does",
+                SizingWarning,
+                stacklevel=2,
+            )
+        book = account.book(symbols)
+        if self.cost is not None:
+            state_cost(book, self.cost)
+        return book
+
+
+def default_calibrator(kind: SignalKind, label: Label) -> Calibrator:
+    name = kind.default_calibrator(label)
+    return next(one() for one in CALIBRATORS if one.model_fields["type"].default == name)

@@ -1,0 +1,236 @@
+"""From each symbol's average size to its target weight: the no-trade band, the joint solve, then the limits."""
+
+import math
+
+import numpy as np
+
+from calibrated_sizing._support.compiled import Floats, compiled, inlined
+from calibrated_sizing._support.records import Records
+from calibrated_sizing._support.saved import Stateful
+from calibrated_sizing.data.bars import Bar, end_of_step
+from calibrated_sizing.outcomes.symbols import BarRisk
+from calibrated_sizing.outcomes.tracker import Delisting, TradeLog
+from calibrated_sizing.portfolio.correlation import Correlation, CorrelationState, correlation_among, learn_step
+from calibrated_sizing.portfolio.joint import Unknown, solve
+from calibrated_sizing.portfolio.limits import (
+    MAX_GROSS,
+    MAX_NET,
+    MAX_WEIGHT,
+    Bounds,
+    Exposure,
+    Limits,
+    limit_symbol,
+    limit_totals,
+    limit_volatility,
+    restrict,
+)
+from calibrated_sizing.portfolio.positions import Target
+from calibrated_sizing.rules.base import NO_LIMIT
+
+TOGETHER, ALONE, BESIDE_HELD = range(3)
+"""A step's symbols share the portfolio; or each is sized as if nothing else were held; or one is sized beside
+what a strategy holds in the others, which cannot be changed."""
+
+_UNKNOWN = Unknown.DTYPE
+
+
+class Allocator(Stateful):
+    SAVED = ("exposures", "correlation")
+
+    def __init__(self, limits: Limits, symbols: int, joint: bool, standalone: bool) -> None:
+        """`standalone` is for a strategy that picks its own trades: see `limit_beside`."""
+        self._bounds, self._joint = limits.bounds(), joint and symbols > 1
+        self._sharing = ALONE if standalone else TOGETHER
+        self.exposures = Exposure.zeros(symbols)
+        self.correlation = Correlation(symbols if joint or limits.max_volatility else 0)
+
+    def set_weights(self, log: TradeLog, targets: Records[Target]) -> None:
+        """Fill in each target's `weight` and `limit`."""
+        correlation = self.correlation.state, self.correlation.products, self.correlation.has_started
+        settings = self._bounds, self._joint, self._sharing
+        _allocate_steps(*settings, self.exposures, *correlation, log.bars, log.risks, log.delistings, targets)
+
+    def limit_beside(
+        self, number: int, target: Records[Target], held: Floats, volatilities: Floats, correlation: Correlation
+    ) -> None:
+        """Cut one symbol's standalone `target` to what is left by the weights `held` in the others.
+
+        `volatilities` are yearly, and they and `correlation` are as known at the target's close.
+        """
+        exposures, bar, risk = Exposure.zeros(len(held)), Bar.zeros(1), BarRisk.zeros(1)
+        _hold_others(number, target, held, volatilities, exposures, bar, risk)
+        correlations = correlation.state, correlation.products, correlation.has_started
+        settings = self._bounds, self._joint, BESIDE_HELD
+        _allocate_steps(*settings, exposures, *correlations, bar, risk, _NO_DELISTINGS, target)
+
+
+_NO_DELISTINGS = Delisting.empty(0)
+
+
+@compiled
+def _hold_others(
+    number: int,
+    target: Records[Target],
+    held: Floats,
+    volatilities: Floats,
+    exposures: Records[Exposure],
+    bar: Records[Bar],
+    risk: Records[BarRisk],
+) -> None:
+    """Describe a step in which only symbol `number` has a bar, and it already holds its standalone weight."""
+    for other in range(len(held)):
+        exposures[other].weight = held[other]
+        exposures[other].yearly_volatility = 0.0 if math.isnan(volatilities[other]) else volatilities[other]
+    exposures[number].weight = target[0].weight
+    bar[0].symbol = number
+    risk[0].yearly_volatility = volatilities[number]
+
+
+@compiled
+def _allocate_steps(
+    bounds: Records[Bounds],
+    joint: bool,
+    sharing: int,
+    exposures: Records[Exposure],
+    correlation_state: Records[CorrelationState],
+    products: Floats,
+    has_started: Floats,
+    bars: Records[Bar],
+    risks: Records[BarRisk],
+    delistings: Records[Delisting],
+    targets: Records[Target],
+) -> None:
+    """At each step, free delisted symbols' room, learn the step's returns, and `allocate`."""
+    start = gone = 0
+    while start < len(bars):
+        end = end_of_step(bars, start)
+        while gone < len(delistings) and delistings[gone].row == start:
+            exposures[delistings[gone].symbol].weight = 0.0
+            exposures[delistings[gone].symbol].wanted = 0.0
+            gone += 1
+        if len(products) > 1 and sharing != BESIDE_HELD:
+            learn_step(correlation_state, products, has_started, bars[start:end], risks[start:end])
+        allocate(bounds[0], joint, sharing, exposures, correlation_state, products, bars, risks, targets, start, end)
+        start = end
+
+
+@inlined
+def allocate(
+    bounds: Bounds,
+    joint: bool,
+    sharing: int,
+    exposures: Records[Exposure],
+    correlation_state: Records[CorrelationState],
+    products: Floats,
+    bars: Records[Bar],
+    risks: Records[BarRisk],
+    targets: Records[Target],
+    start: int,
+    end: int,
+) -> None:
+    """Set the weights of one step's targets, from `start` to `end`, on what is known at its close."""
+    for row in range(start, end):
+        exposure, target = exposures[bars[row].symbol], targets[row]
+        _move_into_band(exposure, target)
+        limit_symbol(bounds, target)
+        exposure.weight = 0.0
+        exposure.wanted = abs(target.weight)
+        exposure.risk = target.risk
+        exposure.yearly_volatility = risks[row].yearly_volatility
+    if joint and sharing == TOGETHER:
+        _size_jointly(bounds, exposures, correlation_state, products, bars[start:end], targets[start:end])
+    if joint and sharing == BESIDE_HELD:
+        _allow_for_held(exposures, correlation_state, products, bars[start].symbol, targets[start])
+    if sharing != ALONE:
+        limit_totals(bounds, exposures, targets, start, end)
+    for row in range(start, end):
+        exposures[bars[row].symbol].weight = targets[row].weight
+    if sharing != ALONE and math.isfinite(bounds.max_volatility):
+        step = bars[start:end], targets[start:end]
+        limit_volatility(bounds.max_volatility, exposures, correlation_state, products, *step, sharing == BESIDE_HELD)
+
+
+@inlined
+def _move_into_band(exposure: Exposure, target: Target) -> None:
+    """Set the weight nearest to the one held that lies between the average size and `band` short of it."""
+    side = np.sign(target.average)
+    most = abs(target.average)
+    exposure.before = max(side * exposure.weight * target.kept, 0.0)
+    target.weight = side * min(max(exposure.before, most - target.band), most) + 0.0
+
+
+@compiled
+def _size_jointly(
+    bounds: Bounds,
+    exposures: Records[Exposure],
+    correlation_state: Records[CorrelationState],
+    products: Floats,
+    bars: Records[Bar],
+    targets: Records[Target],
+) -> None:
+    """Replace one step's weights by the joint solve's, beside the weights of the symbols that have no bar."""
+    rows = [row for row in range(len(bars)) if targets[row].average * targets[row].risk != 0]
+    rows = [row for row in rows if targets[row].average > 0 or not bounds.long_only]
+    fixed = [number for number in range(len(exposures)) if exposures[number].weight != 0]
+    if len(rows) == 0 or len(rows) + len(fixed) == 1:
+        return
+    symbols = np.array([bars[row].symbol for row in rows] + fixed)
+    correlation = correlation_among(correlation_state, products, symbols)
+    gross = bounds.max_gross
+    net = 0.0
+    for number in fixed:
+        gross -= abs(exposures[number].weight)
+        net += exposures[number].weight
+    unknowns: Records[Unknown] = np.empty(len(rows), _UNKNOWN)  # type: ignore[assignment]
+    for i, row in enumerate(rows):
+        unknown, target = unknowns[i], targets[row]
+        unknown.side = np.sign(target.average)
+        unknown.risk = target.risk
+        unknown.wanted = abs(target.average) * target.risk
+        unknown.band = target.band * target.risk
+        unknown.held = exposures[symbols[i]].before * target.risk
+        unknown.most = bounds.max_weight * target.risk
+        for j in range(len(rows), len(symbols)):
+            other = exposures[symbols[j]]
+            unknown.wanted -= unknown.side * correlation[i, j] * other.weight * other.risk
+    net_bounds = min(-bounds.max_net - net, 0.0), max(bounds.max_net - net, 0.0)
+    at_gross, at_net = solve(correlation, unknowns, max(gross, 0.0), *net_bounds)
+    for i, row in enumerate(rows):
+        unknown, target = unknowns[i], targets[row]
+        target.weight = unknown.side * min(unknown.x / unknown.risk, bounds.max_weight) + 0.0
+        if unknown.x >= unknown.most * (1 - 1e-9):
+            target.limit = MAX_WEIGHT
+        elif at_gross or at_net:
+            target.limit = MAX_GROSS if at_gross else MAX_NET
+        elif target.limit == MAX_WEIGHT:
+            target.limit = NO_LIMIT
+        limit_symbol(bounds, target)
+        exposures[symbols[i]].wanted = abs(target.weight)
+
+
+@compiled
+def _allow_for_held(
+    exposures: Records[Exposure],
+    correlation_state: Records[CorrelationState],
+    products: Floats,
+    number: int,
+    target: Target,
+) -> None:
+    """Take from symbol `number`'s target the risk that the others' weights already carry in its direction.
+
+    A hedge never raises it, since the strategy may drop the hedge.
+    """
+    symbols = np.array([number] + [other for other in range(len(exposures)) if exposures[other].weight != 0])
+    if len(symbols) == 1:
+        return
+    correlation = correlation_among(correlation_state, products, symbols)
+    volatility = exposures[number].yearly_volatility
+    shared = 0.0
+    for j in range(1, len(symbols)):
+        shared += correlation[0, j] * exposures[symbols[j]].weight * exposures[symbols[j]].yearly_volatility
+    shared *= np.sign(target.weight)
+    if math.isnan(volatility):
+        target.weight = 0.0
+    elif shared > 0:
+        restrict(target, max(abs(target.average) - target.band - shared / volatility, 0.0), target.limit)
+    exposures[number].wanted = abs(target.weight)

@@ -1,0 +1,135 @@
+"""The symbols' correlation, from past returns in units of their own volatility.
+
+A symbol with no return at a step (a holiday, a late start) is given the one that the average correlation
+would predict, with that prediction's variance. So the matrix stays positive definite, and a newcomer
+starts out as correlated as the others are.
+"""
+
+import math
+
+import numpy as np
+
+from calibrated_sizing._support.compiled import Floats, Ints, compiled, inlined
+from calibrated_sizing._support.errors import InputError
+from calibrated_sizing._support.records import Record, Records
+from calibrated_sizing._support.saved import Stateful
+from calibrated_sizing.data.bars import Bar, end_of_step
+from calibrated_sizing.outcomes.symbols import BarRisk
+
+MOST_SYMBOLS = 3000
+
+_MEMORY, _LARGEST_SHOCK = 400, 4.0
+_PRIOR_AVERAGE, _PRIOR_STEPS = 0.5, 20
+_TOWARD_IDENTITY = 0.05  # keeps a hedge between near-duplicates from looking free of risk
+
+
+class CorrelationState(Record):
+    average: float
+    """The mean product of two symbols' shocks."""
+    steps: float
+    started: float
+    """How many symbols have had a return."""
+
+
+class Correlation(Stateful):
+    """`products` holds the fading mean of each pair's shocks multiplied together."""
+
+    SAVED = ("state", "products", "has_started")
+
+    def __init__(self, symbols: int) -> None:
+        if symbols > MOST_SYMBOLS:
+            raise InputError(
+                f"there are {symbols:,} symbols, and correlations are kept for at most {MOST_SYMBOLS:,}; "
+                "set `joint: false` and no `max_volatility`"
+            )
+        self.state = CorrelationState.one(average=_PRIOR_AVERAGE)
+        self.products = np.zeros((symbols, symbols))
+        self.has_started = np.zeros(symbols)
+
+    def learn(self, bars: Records[Bar], risks: Records[BarRisk]) -> None:
+        if len(self.products) > 1:
+            _learn_steps(self.state, self.products, self.has_started, bars, risks)
+
+    def among(self, symbols: Ints) -> Floats:
+        return correlation_among(self.state, self.products, symbols)
+
+
+@compiled
+def _learn_steps(
+    state: Records[CorrelationState], products: Floats, has_started: Floats, bars: Records[Bar], risks: Records[BarRisk]
+) -> None:
+    """`learn_step` for each step of these bars."""
+    start = 0
+    while start < len(bars):
+        end = end_of_step(bars, start)
+        learn_step(state, products, has_started, bars[start:end], risks[start:end])
+        start = end
+
+
+@compiled
+def learn_step(
+    states: Records[CorrelationState],
+    products: Floats,
+    has_started: Floats,
+    bars: Records[Bar],
+    risks: Records[BarRisk],
+) -> None:
+    """Take in the shocks of one step's bars, which are known at its close."""
+    state = states[0]
+    shocks = np.full(len(products), np.nan)
+    present = total = square = 0.0
+    for row in range(len(bars)):
+        if math.isfinite(risks[row].shock):
+            symbol = bars[row].symbol
+            shock = min(max(risks[row].shock, -_LARGEST_SHOCK), _LARGEST_SHOCK)
+            state.started += 1 - has_started[symbol]
+            has_started[symbol] = 1.0
+            shocks[symbol] = shock
+            present += 1
+            total += shock
+            square += shock * shock
+    if present < 2:
+        return
+    state.steps += 1
+    mean_product = (total**2 - square) / (present * (present - 1))
+    state.average += (mean_product - state.average) / (min(state.steps, _MEMORY) + _PRIOR_STEPS)
+    rate = 1 / min(state.steps, _MEMORY)
+    average = _average(state)
+    explained = average * present / (1 + (present - 1) * average)
+    missing = np.isnan(shocks)
+    for i in range(len(shocks)):
+        shocks[i] = explained * total / present if missing[i] else shocks[i]
+    for i in range(len(shocks)):
+        line = products[i]
+        scaled = rate * shocks[i]
+        for j in range(len(shocks)):
+            line[j] = (1 - rate) * line[j] + scaled * shocks[j]
+        if missing[i]:
+            for j in range(len(shocks)):
+                line[j] += rate * ((1.0 if i == j else average * missing[j]) - average * explained * missing[j])
+
+
+@inlined
+def _average(state: CorrelationState) -> float:
+    """The average correlation, kept where the matrix that it implies is positive definite."""
+    return min(max(state.average, 0.0), 0.95)
+
+
+@compiled
+def correlation_among(states: Records[CorrelationState], products: Floats, symbols: Ints) -> Floats:
+    """The correlations among `symbols`, shrunk toward their average by more when steps are few for so many."""
+    state = states[0]
+    steps = min(state.steps, 2 * _MEMORY)
+    trust = steps / (steps + state.started + _PRIOR_STEPS)
+    scales = np.zeros(len(symbols))
+    for i in range(len(symbols)):
+        variance = products[symbols[i], symbols[i]]
+        scales[i] = math.sqrt((1 - _TOWARD_IDENTITY) * trust / variance) if variance > 0 else 0.0
+    common = (1 - _TOWARD_IDENTITY) * (1 - trust) * _average(state)
+    matrix = np.empty((len(symbols), len(symbols)))
+    for i in range(len(symbols)):
+        line = products[symbols[i]]
+        for j in range(len(symbols)):
+            matrix[i, j] = common + scales[i] * scales[j] * line[np.uint64(symbols[j])]
+        matrix[i, i] = 1.0
+    return matrix

@@ -1,0 +1,212 @@
+"""Every bound on a rule's weights: its setting, its name, and the one kernel that applies it."""
+
+import math
+
+import numpy as np
+from pydantic import Field
+
+from calibrated_sizing._support.compiled import Floats, compiled, inlined
+from calibrated_sizing._support.records import Record, Records
+from calibrated_sizing._support.settings import Settings
+from calibrated_sizing.data.bars import Bar
+from calibrated_sizing.outcomes.symbols import BarRisk
+from calibrated_sizing.outcomes.trade import Trade
+from calibrated_sizing.portfolio.correlation import CorrelationState, correlation_among
+from calibrated_sizing.portfolio.positions import Target
+from calibrated_sizing.rules.base import Size
+
+LIMITS = (
+    "none",
+    "worst_move",
+    "max_risk",
+    "long_only",
+    "max_weight",
+    "max_gross",
+    "max_net",
+    "max_volatility",
+    "max_drawdown",
+    "margin",
+)
+"""State files keep a limit as its place here, so new ones go at the end."""
+MAX_RISK = LIMITS.index("max_risk")
+LONG_ONLY = LIMITS.index("long_only")
+MAX_WEIGHT = LIMITS.index("max_weight")
+MAX_GROSS = LIMITS.index("max_gross")
+MAX_NET = LIMITS.index("max_net")
+MAX_VOLATILITY = LIMITS.index("max_volatility")
+MAX_DRAWDOWN = LIMITS.index("max_drawdown")
+MARGIN = LIMITS.index("margin")
+
+
+class Limits(Settings):
+    """A weight is signed notional exposure divided by equity."""
+
+    max_weight: float = Field(1.0, gt=0)
+    """Largest weight in one symbol, long or short."""
+    max_gross: float | None = Field(None, gt=0)
+    """Largest sum of absolute weights. By default 1, or `max_weight` if that is more."""
+    max_net: float | None = Field(None, ge=0)
+    """Largest difference between long and short weights."""
+    long_only: bool = False
+    max_volatility: float | None = Field(None, gt=0, le=5)
+    """Largest forecast yearly standard deviation of equity."""
+    max_drawdown: float | None = Field(None, gt=0, le=1)
+    """Weights shrink from full size at half this drawdown to nothing at it."""
+    max_risk: float | None = Field(None, gt=0, le=1)
+    """Largest share of equity that one trade loses at its stop, or without one at two standard deviations."""
+
+    @property
+    def gross(self) -> float:
+        return self.max_gross or max(self.max_weight, 1.0)
+
+    @property
+    def totals_can_bind_one(self) -> bool:
+        """Whether a limit on the whole portfolio can cut a symbol that is held alone."""
+        return bool(self.max_volatility) or self.gross < self.max_weight or self.max_net is not None
+
+    def bounds(self) -> "Records[Bounds]":
+        given = {name: getattr(self, name) for name in Bounds.FIELDS} | {"max_gross": self.gross}
+        return Bounds.one(**{name: math.inf if value is None else value for name, value in given.items()})
+
+
+class Bounds(Record):
+    """The limits that `allocate` takes, named as in `Limits`; infinite for none."""
+
+    max_weight: float
+    max_gross: float
+    max_net: float
+    max_volatility: float
+    long_only: int
+
+
+class Exposure(Record):
+    """A symbol's place in the portfolio."""
+
+    weight: float
+    """Its last target. A symbol with no bar at a step cannot trade, so this stays; the others' are 0 until decided."""
+    before: float
+    """The unsigned weight that it already has on the side now wanted."""
+    wanted: float
+    """Its unsigned weight before the limits on totals."""
+    risk: float
+    yearly_volatility: float
+
+
+@inlined
+def restrict(target: Target, weight: float, limit: int) -> None:
+    """Lower a target to `weight`, if that is smaller, and name the limit that did it."""
+    if abs(target.weight) > abs(weight) * (1 + 1e-6):
+        target.limit = limit
+    if abs(target.weight) > abs(weight):
+        target.weight = math.copysign(weight, target.weight) + 0.0
+
+
+@inlined
+def loss_at_stop(stop: float, volatility: float) -> float:
+    """As a share of the entry price. A random walk passes a barrier by 0.58 of one bar's volatility, on average
+    (Siegmund, 1979)."""
+    return stop + 0.58 * volatility
+
+
+@inlined
+def most_at_risk(max_risk: float, stop: float, volatility: float, horizon: int) -> float:
+    """The largest unsigned weight of a trade with this stop, which may be infinite. `volatility` is one bar's."""
+    loss = 2 * volatility * math.sqrt(horizon) if math.isinf(stop) else loss_at_stop(stop, volatility)
+    return max_risk / loss if loss > 0 else 0.0
+
+
+@compiled
+def limit_signals(signals: Records[Trade], risks: Records[BarRisk], sizes: Records[Size], max_risk: float) -> None:
+    """Cut each signal's size to `max_risk`, before it is averaged with others that have other stops."""
+    for i in range(len(signals)):
+        signal, size = signals[i], sizes[i]
+        most = most_at_risk(max_risk, signal.stop_loss, risks[signal.row].volatility, signal.horizon)
+        if abs(size.size) > most:
+            size.band = max(size.band - (abs(size.size) - most), 0.0)
+            size.size = math.copysign(most, size.size)
+            size.limit = MAX_RISK
+
+
+@inlined
+def limit_symbol(bounds: Bounds, target: Target) -> None:
+    """The limits on one symbol's weight."""
+    if bounds.long_only and target.weight < 0:
+        restrict(target, 0.0, LONG_ONLY)
+    restrict(target, bounds.max_weight, MAX_WEIGHT)
+
+
+@inlined
+def limit_totals(bounds: Bounds, exposures: Records[Exposure], targets: Records[Target], start: int, end: int) -> None:
+    """Cut the targets from `start` to `end` alike, to the gross and net that the other symbols leave."""
+    room = bounds.max_gross
+    wanted = net = long = short = 0.0
+    for number in range(len(exposures)):
+        room -= abs(exposures[number].weight)
+        wanted += exposures[number].wanted
+        net += exposures[number].weight
+    for row in range(start, end):
+        long += max(targets[row].weight, 0.0)
+        short -= min(targets[row].weight, 0.0)
+    share = min(bounds.max_gross / wanted, max(room, 0.0) / (long + short), 1.0) if long + short > 0 else 1.0
+    net += share * (long - short)
+    heavier = share * (long if net > 0 else short)
+    for row in range(start, end):
+        target = targets[row]
+        restrict(target, target.weight * share, MAX_GROSS)
+        if abs(net) > bounds.max_net and target.weight * net > 0:
+            restrict(target, target.weight * max(1 - (abs(net) - bounds.max_net) / heavier, 0.0), MAX_NET)
+
+
+@compiled
+def limit_volatility(
+    max_volatility: float,
+    exposures: Records[Exposure],
+    correlation_state: Records[CorrelationState],
+    products: Floats,
+    bars: Records[Bar],
+    targets: Records[Target],
+    others_stay: bool,
+) -> None:
+    """Cut one step's targets, which are in `exposures` already, to a yearly standard deviation of equity.
+
+    Unless the `others_stay` as they are, they are taken to be cut alike at their own next bars.
+    """
+    is_cut = np.full(len(exposures), not others_stay)
+    for row in range(len(bars)):
+        exposure = exposures[bars[row].symbol]
+        is_cut[bars[row].symbol] = True
+        if math.isnan(exposure.yearly_volatility):
+            restrict(targets[row], 0.0, MAX_VOLATILITY)
+            exposure.weight = 0.0
+    symbols = np.flatnonzero(exposures["weight"])
+    correlation = correlation_among(correlation_state, products, symbols)
+    risks = np.empty(len(symbols))
+    # At a share s of the weights that are cut, the variance is powers[2] s^2 + powers[1] s + powers[0].
+    powers = np.zeros(3)
+    for i in range(len(symbols)):
+        risks[i] = exposures[symbols[i]].weight * exposures[symbols[i]].yearly_volatility
+        for j in range(i + 1):
+            power = int(is_cut[symbols[i]]) + int(is_cut[symbols[j]])
+            powers[power] += (1 if i == j else 2) * risks[i] * risks[j] * correlation[i, j]
+    spare = (powers[1] / 2) ** 2 + powers[2] * (max_volatility**2 - powers[0])
+    share = min(max((math.sqrt(spare) - powers[1] / 2) / powers[2], 0.0), 1.0) if spare > 0 else 0.0
+    for row in range(len(bars)):
+        restrict(targets[row], targets[row].weight * share, MAX_VOLATILITY)
+        exposures[bars[row].symbol].weight = targets[row].weight
+
+
+@inlined
+def drawdown_share(peak: Floats, equity: float, max_drawdown: float) -> float:
+    """Note a new `equity` in `peak[0]`, and return the share of full size allowed. A `max_drawdown` of 0 is none."""
+    peak[0] = max(peak[0], equity)
+    if max_drawdown == 0 or peak[0] <= 0:
+        return 1.0
+    return float(min(max(2 - 2 * (1 - equity / peak[0]) / max_drawdown, 0.0), 1.0))
+
+
+@inlined
+def limit_drawdown(targets: Records[Target], start: int, end: int, share: float) -> None:
+    """Cut the targets from `start` to `end` to their `drawdown_share`, once the equity at their close is known."""
+    if share < 1:
+        for row in range(start, end):
+            restrict(targets[row], targets[row].weight * share, MAX_DRAWDOWN)

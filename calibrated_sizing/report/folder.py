@@ -1,0 +1,93 @@
+"""A folder of results: written whole or not at all, and never over a file that is not ours."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, BinaryIO, TypeAlias
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from calibrated_sizing._support.errors import InputError
+from calibrated_sizing._support.files import digest, replacing
+from calibrated_sizing._support.yaml_text import dump_yaml
+
+Writer: TypeAlias = Callable[[BinaryIO], object]
+
+_MANIFEST = ".calibrated-sizing.json"
+
+
+def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[Path] = ()) -> dict[str, list[str]]:
+    """Refuse to replace an input, or any file that is not as we left it. Returns our files' digests."""
+    if blocker := next((path for path in (folder, *folder.parents) if path.is_file()), None):
+        raise InputError(f"{blocker} is a file, so results cannot go in {folder}; choose another folder")
+    ours: dict[str, list[str]] = {}
+    with suppress(OSError, ValueError, TypeError):
+        ours = dict(json.loads((folder / _MANIFEST).read_bytes()))
+    for path in filter(Path.exists, (folder / name for name in names)):
+        if any(source.exists() and path.samefile(source) for source in inputs):
+            raise InputError(f"{path} is one of this run's inputs; write the results to another folder")
+        if not path.is_file() or digest(path) not in ours.get(path.name, ()):
+            raise InputError(f"{path} is not an earlier result, or has been edited; move it, or choose another folder")
+    return ours
+
+
+def write_folder(folder: Path, writers: Mapping[str, Writer], inputs: Iterable[Path] = ()) -> None:
+    ours = check_folder(folder, writers, list(inputs))
+    with ExitStack() as all_written:
+        for name, write in writers.items():
+            file = all_written.enter_context(replacing(folder / name))
+            write(file)
+            file.flush()
+            # The old digest stays, so that a crash between two renames leaves every file recognised.
+            ours[name] = [digest(Path(file.name)), *([digest(folder / name)] if (folder / name).exists() else [])]
+        with replacing(folder / _MANIFEST) as file:
+            file.write(json.dumps(ours, indent=1).encode())
+
+
+def text_writer(make: Callable[[], str]) -> Writer:
+    return lambda file: file.write(make().encode())
+
+
+def yaml_writer(content: Any) -> Writer:
+    return text_writer(lambda: dump_yaml(content))
+
+
+def csv_writer(frames: Callable[[], Iterable[pd.DataFrame]]) -> Writer:
+    """Writes the frames one after another under one header, without their indexes."""
+
+    def write(file: BinaryIO) -> None:
+        for number, frame in enumerate(frames()):
+            columns = [_column(frame.iloc[:, i]) for i in range(frame.shape[1])]
+            table = pa.table(columns, names=[as_text(str(name)) for name in frame.columns])
+            pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=number == 0))
+
+    return write
+
+
+def as_text(cell: str) -> str:
+    """Keeps a spreadsheet from taking a name for a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r")) else cell
+
+
+def _column(values: pd.Series) -> Any:
+    if values.dtype.kind == "O":
+        codes, names = pd.factorize(values.map(_flatten) if values.dtype == object else values)
+        return pa.array([as_text(name) if isinstance(name, str) else str(name) for name in names], pa.string()).take(
+            pa.array(codes, mask=codes < 0)
+        )
+    if values.dtype.kind == "M" and values.dt.tz is not None:
+        values = values.dt.tz_convert("UTC")
+    cells = pa.array(values, from_pandas=True)
+    if values.dtype.kind == "M" and values.dt.tz is None and (values == values.dt.normalize()).all():
+        return cells.cast(pa.date32())
+    if values.dtype.kind == "M" and (values.dt.microsecond == 0).all():
+        return cells.cast(pa.timestamp("s", cells.type.tz))
+    return cells
+
+
+def _flatten(cell: Any) -> Any:
+    """A swept setting may be null, a list or a mapping."""
+    return json.dumps(cell, default=str) if isinstance(cell, Mapping | list | None) else cell
