@@ -29,7 +29,9 @@ def execute_all(backtester: Backtester, jobs: Sequence[tuple[RunSettings, Record
         return (backtester.run(settings, forecasts, config.engine) for settings, forecasts in jobs)
     import joblib
 
-    workers = joblib.Parallel(min(len(jobs), joblib.cpu_count()), return_as="generator", max_nbytes=None)
+    # Three runs on two cores end sooner if all start at once, than if the last one waits and then runs alone.
+    cores = joblib.cpu_count()
+    workers = joblib.Parallel(len(jobs) if len(jobs) < 2 * cores else cores, return_as="generator", max_nbytes=None)
     results = workers(joblib.delayed(_execute)(backtester.market, config, *job) for job in jobs)
     return (
         Run(Decisions(backtester.observation, forecasts, sizes, targets), execution)

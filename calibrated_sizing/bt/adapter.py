@@ -1,5 +1,6 @@
 """Every use of backtrader's private parts, which is why its version is pinned."""
 
+import math
 from array import array
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
@@ -62,6 +63,21 @@ def fill_now(strategy: Any, data: Any, units: float, price: float, **info: Any) 
     broker.pending.remove(order)
     broker._execute(order, ago=0, price=price)
     revalue(broker)
+
+
+class PlainStepping(bt.feed.DataBase):
+    """For a preloaded feed that no user's code reads: it steps without keeping the copies of each bar as a tick."""
+
+    tick_open = tick_high = tick_low = tick_close = None
+
+    def advance(self, size: int = 1, datamaster: Any = None, ticks: bool = True) -> None:
+        for line in self.lines.lines:
+            line._idx += size
+            line.lencount += size
+
+    def advance_peek(self) -> float:
+        clock = self.lines.datetime
+        return float(clock.array[clock._idx + 1]) if clock.lencount < len(clock.array) else math.inf
 
 
 class RepricingBroker(bt.brokers.BackBroker):

@@ -28,6 +28,10 @@ from calibrated_sizing.pipeline.stages import Decisions
 from calibrated_sizing.portfolio.limits import drawdown_share
 
 
+class _ReplayedData(SignalData, adapter.PlainStepping):
+    pass
+
+
 class _Replay(Rebalancer):
     def __init__(self, decisions: Decisions, book: Records[Holding], max_drawdown: float) -> None:
         self.note_equity = partial(drawdown_share, np.zeros(1), max_drawdown=max_drawdown)
@@ -106,7 +110,7 @@ def _cerebro(market: Market, book: Records[Holding], broker: Broker, notifies: b
     for name, rows, volume in zip(market.symbols, groups, market.volumes, strict=True):
         columns = {line: bars[field][rows] for line, field in lines.items()} | {"volume": volume}
         frame = pd.DataFrame(columns, to_index(bars["time"][rows]))
-        cerebro.adddata(SignalData(dataname=frame), name=name)  # type: ignore[call-arg]
+        cerebro.adddata((SignalData if notifies else _ReplayedData)(dataname=frame), name=name)  # type: ignore[call-arg]
     cerebro.broker = MarginBroker(broker, cerebro.datas, book, step_times(bars), notifies)
     cerebro.addanalyzer(_Equity, _name="equity")
     return cerebro

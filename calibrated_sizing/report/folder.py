@@ -1,7 +1,7 @@
 """A folder of results: written whole or not at all, and never over a file that is not ours."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
@@ -32,6 +32,17 @@ def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[Path] = ()
         if not path.is_file() or digest(path) not in ours.get(path.name, ()):
             raise InputError(f"{path} is not an earlier result, or has been edited; move it, or choose another folder")
     return ours
+
+
+def set_aside(folder: Path, names: Iterable[str], inputs: Sequence[Path]) -> list[str]:
+    """Rename earlier results that a copy of the folder left without the list of what is ours. Returns notes."""
+    notes = []
+    for path in () if (folder / _MANIFEST).exists() else (folder / name for name in names):
+        aside = path.with_name(f"earlier-{path.name}")
+        if path.is_file() and not aside.exists() and path.resolve() not in map(Path.resolve, inputs):
+            path.rename(aside)
+            notes.append(f"{path} may have been edited, so it is kept as {aside.name}.")
+    return notes
 
 
 def write_folder(folder: Path, writers: Mapping[str, Writer], inputs: Iterable[Path] = ()) -> None:

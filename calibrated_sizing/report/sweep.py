@@ -1,16 +1,18 @@
 """Run a config's sweep, and look at or save what it found."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from calibrated_sizing._support.errors import SizingWarning
 from calibrated_sizing.backtest.config import ConfigLike, Draft
 from calibrated_sizing.backtest.sweeps.findings import Findings
-from calibrated_sizing.backtest.sweeps.runner import run_variants
+from calibrated_sizing.backtest.sweeps.runner import DATABASE, run_variants
 from calibrated_sizing.backtest.workers import Progress
 from calibrated_sizing.report import tables
-from calibrated_sizing.report.folder import check_folder, csv_writer, text_writer, write_folder, yaml_writer
+from calibrated_sizing.report.folder import check_folder, csv_writer, set_aside, text_writer, write_folder, yaml_writer
 from calibrated_sizing.report.heat_maps import heat_maps, walk_forward_figure
 from calibrated_sizing.report.page import Table, render, render_page
 
@@ -35,7 +37,10 @@ def sweep(
     draft = Draft.read(config).changed({**(changes or {}), "engine": engine})
     folder = None if out is None else Path(out)
     if folder:
-        check_folder(folder, FILES, draft.validate().input_files())
+        inputs = draft.validate().input_files()
+        for note in set_aside(folder, FILES, inputs) if (folder / DATABASE).exists() else ():
+            warnings.warn(note, SizingWarning, stacklevel=2)
+        check_folder(folder, FILES, inputs)
     result = Sweep(run_variants(draft, folder, jobs, scheduler, progress))
     if folder:
         result.save(folder)

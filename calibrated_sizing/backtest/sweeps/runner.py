@@ -18,6 +18,8 @@ from calibrated_sizing.backtest.workers import Progress
 from calibrated_sizing.data.bars import step_times
 from calibrated_sizing.data.market import Market
 
+DATABASE = "sweep.sqlite"
+
 _PERIODS = 60
 _BATCH_ROWS = {"fast": 2_000_000, "backtrader": 20_000}
 _MOST_ROWS = 5e11
@@ -53,7 +55,7 @@ def run_variants(
             f"sweep: {len(keys):,} variants of {len(market.bars):,} bars would take days; try fewer values"
         )
 
-    with open_store(folder and folder / "sweep.sqlite") as store:
+    with open_store(folder and folder / DATABASE) as store:
         resumed = keys & store.finished()
         batches = list(_batches(families, markets, edges, resumed))
         arrivals = _on_cluster(batches, scheduler) if scheduler else _locally(batches, jobs)
