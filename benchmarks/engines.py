@@ -20,17 +20,17 @@ def replay(frame, name):
         "limits": {"max_weight": 0.9, "max_gross": 0.9},
     }
     comparison = cs.run({"prices": frame, "signals": frame, "broker": broker, "engine": "fast"} | settings)
-    study, policy, (decisions, _) = comparison.study, comparison.policies["raw/c"], comparison.runs["raw/c"]
+    backtester, decisions = comparison.backtester, comparison.runs["raw/c"].decisions
     closes, weights = (
-        values.reshape(len(study.times), -1).copy()
-        for values in (study.market.bars["close"], decisions.targets["weight"])
+        values.reshape(len(backtester.times), -1).copy()
+        for values in (backtester.market.bars["close"], decisions.targets["weight"])
     )
     options = {"size_type": "targetpercent", "fees": 0.0002, "init_cash": 1e5, "cash_sharing": True, "call_seq": "auto"}
 
     def peer():
         return vbt.Portfolio.from_orders(closes, weights, **options).value()
 
-    ours = partial(study.execute, policy, decisions, "fast")
+    ours = partial(backtester.execute, comparison.run_settings["raw/c"], decisions, "fast")
     assert np.isclose(np.asarray(peer())[1000], ours().equity[1000], rtol=0.01)
     show(f"replay, {name}", *side_by_side(ours, peer), "vectorbt")
 

@@ -7,19 +7,19 @@ import numpy as np
 from common import market, once, peak_megabytes, seconds, show
 
 import calibrated_sizing as cs
+from calibrated_sizing.portfolio.joint import Unknown, solve
 from calibrated_sizing.rules import RULES
-from calibrated_sizing.portfolio.joint import POSITION, solve
 
 SYMBOLS, PROBLEMS, GROSS, NET = 50, 40, 3.0, 1.0
 
 
 def problem(rng):
     correlation = np.corrcoef(rng.normal(size=(SYMBOLS, 250)) + rng.normal(size=250))
-    positions = np.zeros(SYMBOLS, POSITION)
-    positions["side"], positions["risk"] = rng.choice([1, 1, -1], SYMBOLS), 0.015 * rng.lognormal(0, 0.4, SYMBOLS)
-    positions["wanted"], positions["band"] = np.abs(rng.normal(0, 0.015, SYMBOLS)), 1e-4 / positions["risk"]
-    positions["held"], positions["most"] = positions["risk"] * rng.uniform(0, 0.1, SYMBOLS), positions["risk"] * 0.5
-    return correlation, positions
+    unknowns = Unknown.zeros(SYMBOLS)
+    unknowns["side"], unknowns["risk"] = rng.choice([1, 1, -1], SYMBOLS), 0.015 * rng.lognormal(0, 0.4, SYMBOLS)
+    unknowns["wanted"], unknowns["band"] = np.abs(rng.normal(0, 0.015, SYMBOLS)), 1e-4 / unknowns["risk"]
+    unknowns["held"], unknowns["most"] = unknowns["risk"] * rng.uniform(0, 0.1, SYMBOLS), unknowns["risk"] * 0.5
+    return correlation, unknowns
 
 
 def joint_solve():

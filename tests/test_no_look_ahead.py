@@ -7,12 +7,12 @@ import pytest
 from cerebros import cerebro_for, play
 from markets import as_bars, market, run
 
-from calibrated_sizing import calibration, sizing
-from calibrated_sizing.pipeline.settings import Policy
+from calibrated_sizing import calibration, rules
+from calibrated_sizing.pipeline.settings import RunSettings
 from calibrated_sizing.pipeline.stream import Stream
 
 CALIBRATORS = [kind().type for kind in calibration.CALIBRATORS]
-RULES = [kind().type for kind in sizing.RULES] + [{"type": "kelly", "tolerance": {"drawdown": 0.3, "chance": 0.1}}]
+RULES = [kind().type for kind in rules.RULES] + [{"type": "kelly", "tolerance": {"drawdown": 0.3, "chance": 0.1}}]
 LIMITS = {"max_weight": 2, "max_gross": 3, "max_net": 2, "max_volatility": 0.3, "max_risk": 0.03}
 EVERY_CALIBRATOR = {"calibrators": {name: name for name in CALIBRATORS}, "label": {"horizon": 3}}
 EVERY_RULE = {"calibrators": {"t": "temperature"}, "rules": dict(enumerate(RULES)), "broker": {"fill": "close"}}
@@ -56,7 +56,7 @@ def test_changing_the_future_changes_no_past_order_of_the_sizer(sizing):
 @pytest.mark.parametrize("seed", range(33))
 def test_any_split_into_chunks_gives_the_same_decisions(seed):
     rng = np.random.default_rng(seed)
-    policy = Policy(
+    settings = RunSettings(
         calibrator=CALIBRATORS[seed % len(CALIBRATORS)],
         rule=RULES[seed % len(RULES)],
         horizon=int(rng.integers(1, 7)),
@@ -68,10 +68,10 @@ def test_any_split_into_chunks_gives_the_same_decisions(seed):
         : rng.integers(1, 4)
     ]
     bars, names = as_bars(*(frame[rng.random(len(frame)) < 0.95] for frame in frames)), "abc"[: len(frames)]
-    bars["logit"][rng.random(len(bars)) < 0.2] = np.nan
-    whole, stream = Stream(policy, names).advance(bars)[1], Stream(policy, names)
+    bars["score"][rng.random(len(bars)) < 0.2] = np.nan
+    whole, stream = Stream(settings, names).decide(bars)[1], Stream(settings, names)
     cuts = 1 + np.flatnonzero((np.diff(bars["time"]) > 0) & (rng.random(len(bars) - 1) < rng.choice([0.02, 1])))
-    parts = np.concatenate([stream.advance(part)[1] for part in np.split(bars, cuts)])
+    parts = np.concatenate([stream.decide(part)[1] for part in np.split(bars, cuts)])
     pd.testing.assert_frame_equal(pd.DataFrame(parts), pd.DataFrame(whole), check_exact=True)
     assert np.isfinite(whole["target_weight"]).all()
-    assert whole["target_weight"].any() or policy.calibrator.type == "base_rate"
+    assert whole["target_weight"].any() or settings.calibrator.type == "base_rate"

@@ -1,0 +1,69 @@
+"""Fills are the one piece of logic written twice. These hold the two together."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from markets import ROOT, SHARED, market, needs_shared, real_markets, run, with_logits
+
+import calibrated_sizing as cs
+
+
+def assert_same(make):
+    slow, fast = make("backtrader"), make("fast")
+    np.testing.assert_array_equal(fast.equity, slow.equity)
+    np.testing.assert_allclose(fast.decisions["target_weight"], slow.decisions["target_weight"], atol=1e-9)
+    orders = (one.orders.sort_values(["run", "time", "symbol", "reason"], ignore_index=True) for one in (fast, slow))
+    pd.testing.assert_frame_equal(*orders, rtol=1e-6, atol=1e-6)
+    return fast
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_markets_and_settings(seed):
+    rng = np.random.default_rng(seed)
+
+    def pick(*choices):
+        return choices[rng.integers(len(choices))]
+
+    frames, instruments = {}, {}
+    for number, name in enumerate("ABC"[: pick(1, 2, 3)]):
+        frame = market(220, seed + 100 * number, pick(0, 0.5), pick(0.005, 0.02, 0.06), freq=pick("B", "D"))
+        frames[name] = frame[rng.random(220) < pick(1, 0.9)][pick(0, 30) : pick(220, 150)]
+        future = {"multiplier": 50, "margin": pick(300, 3000), "fee_per_unit": 1.5, "lot_size": 1}
+        instruments[name] = pick({}, future, {"lot_size": 0}, {"lot_size": 0.01, "min_order": 5}, {"lot_size": 100})
+    barriers = pick({}, {}, {"take_profit": 0.02, "stop_loss": 0.02}, {"stop_loss": 1, "barrier_unit": "volatility"})
+    settings = {
+        "label": {"horizon": pick(1, 2, 7)} | barriers,
+        "calibrators": {"raw": "none"},
+        "rules": {"rule": pick("kelly", "confidence", {"type": "fixed", "weight": pick(1, 12)})},
+        "limits": {
+            "max_weight": pick(1, 3, 12),
+            "max_drawdown": pick(None, None, 0.3),
+            "long_only": pick(False, False, True),
+        },
+        "broker": {
+            "fill": pick("next_open", "close"),
+            "commission": pick(0, 0.001),
+            "slippage": pick(0, 0.0005),
+            "borrow_rate": pick(0, 0.05),
+            "financing_rate": pick(0, 0.08),
+        },
+        "instruments": instruments,
+    }
+    assert len(assert_same(lambda engine: run(frames, **settings, engine=engine)).orders)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.stem)
+def test_shipped_configs(path):
+    fast = assert_same(lambda engine: cs.run(path, {"engine": engine}))
+    assert any("ran in backtrader" in note for note in fast.notes) == (fast.config.strategy is not None)
+
+
+@needs_shared
+def test_real_prices():
+    broker = {"cash": 1e6, "slippage": 0.0001, "borrow_rate": 0.02, "financing_rate": 0.05}
+    settings = {"calibrators": {"a": "adaptive"}, "broker": broker, "limits": {"max_weight": 1, "max_gross": 2}}
+    frames, contract = real_markets(), {"WTI": {"multiplier": 1000, "margin": 5000}}
+    assert_same(lambda engine: run(frames, **settings, instruments=contract, engine=engine))
+    hourly = with_logits(cs.read_prices(SHARED / "prices/eurusd_hourly.csv"), 0)
+    settings["broker"] |= {"commission": 0.00002, "slippage": 0, "lot_size": 1000}
+    assert_same(lambda engine: run(hourly, **settings, engine=engine))
