@@ -4,6 +4,7 @@ import copy
 import hashlib
 import inspect
 import sys
+import warnings
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
@@ -13,7 +14,7 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, Field, ValidationInfo, model_validator
 
-from calibrated_sizing._support.errors import InputError, listed, suggest
+from calibrated_sizing._support.errors import InputError, SizingWarning, listed, suggest
 from calibrated_sizing._support.settings import Choice
 
 
@@ -103,11 +104,23 @@ class UserClass(Choice):
             if arguments:
                 raise InputError(f"{self.type} is already made, so it cannot take {listed(arguments)}; give its class")
             return partial(copy.deepcopy, found)
+        self._warn_of_written_defaults(inspect.signature(found))
         try:
             inspect.signature(found).bind(**arguments)
         except TypeError as error:
             raise InputError(f"{self.type}: {error}; give the keys that its constructor takes") from None
         return partial(found, **arguments)
+
+    def _warn_of_written_defaults(self, signature: inspect.Signature) -> None:
+        """A config that we wrote spells out all our keys, and one at our default may never have been the user's."""
+        fields = self.__class__.model_fields
+        for key in self._shared_keys() if fields.keys() <= self.model_fields_set else ():
+            own = signature.parameters[key].default
+            if own not in (inspect.Parameter.empty, fields[key].default) and getattr(self, key) == fields[key].default:
+                message = (
+                    f"{self.type} is given {key}={getattr(self, key)}; for its own default, {own}, delete that key"
+                )
+                warnings.warn(message, SizingWarning, stacklevel=2)
 
 
 @cache

@@ -215,9 +215,14 @@ def sizer_settings(config: ConfigLike, run: str | None = None) -> dict[str, Any]
     name = run or (calibrated[0] if len(calibrated) == 1 else None)
     if name not in run_settings:
         raise InputError(f"run is {name!r}; {suggest(name or '', run_settings)}")
-    settings = run_settings[name]
+    named = {symbol: Instrument() for symbol in by_symbol(loaded.prices) if symbol and loaded.instruments}
+    sides = {source.side for source in by_symbol(loaded.signals).values()}
+    settings = run_settings[name].changed(
+        account=loaded.account.changed(instruments=named | loaded.instruments),
+        usual_side=sides.pop() if sides in ({"long"}, {"short"}) else None,
+    )
     # Left out where they say nothing, so that the caller can pass them beside these.
-    return {key: value for key, value in settings if value or key not in ("cost", "reverse")}
+    return {key: value for key, value in settings if value or key not in ("cost", "usual_side", "reverse")}
 
 
 def _with_setting(content: Any, key: str, value: Any, shorthand: str) -> dict[str, Any]:

@@ -40,7 +40,7 @@ class FeedPipeline:
         self._state = Path(settings.pop("state")) if "state" in settings else None
         if isinstance(settings.get("logit"), tuple | list):
             settings.setdefault("classes", max(len(settings["logit"]), 2))
-        self._make_readers(settings.pop("logit", "logit"), settings.pop("side", "side"))
+        self._make_readers(settings.pop("logit", "logit"), settings.pop("side", settings.get("usual_side") or "side"))
         self.settings = self._make_settings(settings, standalone)
         self._kind = self.settings.kind
         broker_rules.check_equity_is_right(strategy.broker, strategy.datas)

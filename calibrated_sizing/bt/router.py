@@ -26,6 +26,7 @@ def read_book(
 ) -> Records[Holding]:
     """The `stated` book, with the broker's multipliers and these lot settings in place of its own."""
     names, book = [feed_name(strategy, feed) for feed in feeds], stated.copy()
+    book["margin"] = 0.0  # the broker's own is met through its cash
     for setting, given in lots.items():
         if isinstance(given, Mapping) and (unknown := [name for name in given if name not in names]):
             raise InputError(f"{setting}: no feed is named {unknown[0]!r}; {suggest(unknown[0], names)}")

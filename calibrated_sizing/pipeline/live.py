@@ -67,6 +67,7 @@ class Pipeline:
         given = settings | {"cost": cost, "account": settings.get("account") or Account()}
         self._stream = Stream(RunSettings.parse(given, "Pipeline"), names)
         self._kind = self.settings.kind
+        self._usual_side = {"long": 1.0, "short": -1.0, None: None}[self.settings.usual_side]
         self._numbers = {name: number for number, name in enumerate(names)}
 
     @property
@@ -96,6 +97,7 @@ class Pipeline:
         if stamp <= self._stream.latest["time"][number]:
             return None
         score, flat_score = self._kind.score_of(logit)
+        side = self._usual_side if side is None else side
         self._check_sides(side is not None, score == score)
         if equity is None and self.settings.max_drawdown:
             raise InputError("Pipeline: max_drawdown needs your equity; pass equity= with each bar")
@@ -119,7 +121,9 @@ class Pipeline:
         frame = with_plain_names(frame)
         columns, symbols = bar_columns(frame, self._number), self._stream.symbols
         scores = self._kind.scores_in(frame)
-        self._check_sides("side" in frame, scores is not None)
+        if self._usual_side:
+            columns.setdefault("side", np.full(len(frame), self._usual_side))
+        self._check_sides("side" in columns, scores is not None)
         if scores is not None:
             columns["score"], columns["flat_score"] = scores
         is_new = columns["time"] > self._stream.latest["time"][columns["symbol"]]
@@ -156,7 +160,7 @@ class Pipeline:
         for key in saved.keys() - settings.keys():
             if isinstance(saved[key], dict) and ":" in saved[key].get("type", ""):
                 raise InputError(f"{path} names your own {key}, and a state file may not run code; pass {key}= again")
-        if cost is not None or "account" in settings:
+        if cost is not None:
             saved["cost"] = cost
         pipeline = cls(settings.pop("symbols", state.symbols), **saved | settings)
         restore_state(pipeline._stream, state, Path(path))
@@ -175,11 +179,11 @@ class Pipeline:
     def _number(self, symbol: str | None) -> int:
         if symbol is None and len(self._numbers) == 1:
             return 0
-        if symbol is not None and self._stream.symbols == (UNNAMED,):
-            if list(self._numbers) not in ([UNNAMED], [symbol]):
+        if symbol is not None and symbol not in self._numbers and len(self._numbers) == 1:
+            if self._stream.symbols != (UNNAMED,):
                 raise InputError(f"Pipeline: it was given {listed(self._numbers)} and {symbol}; list them in symbols=")
-            if symbol not in self._numbers:
-                self._numbers, self._stream.book = {symbol: 0}, self.settings.book([symbol])
+            self._numbers = {symbol: 0}
+            self._stream.name_symbol(symbol)
         if symbol not in self._numbers:
             raise InputError(f"Pipeline: symbol is {symbol!r}; {suggest(symbol, self._numbers)}")
         return self._numbers[symbol]

@@ -14,6 +14,8 @@ class SavedState(NamedTuple):
     symbols: list[str]
     settings: dict[str, Any]
     arrays: dict[str, NDArray[Any] | Columns]
+    passed: list[str] | None
+    """The keys given to the user's own classes, if the file says."""
 
 
 def migrated(state: SavedState, saved_format: int) -> SavedState:
@@ -53,7 +55,7 @@ def _from_format_1(state: SavedState) -> SavedState:
             arrays |= _split_learner(path.removesuffix("state"), array)
         else:
             arrays[path] = array
-    return SavedState(state.symbols, state.settings, arrays)
+    return state._replace(arrays=arrays)
 
 
 def _split_learner(prefix: str, columns: Columns) -> dict[str, Columns]:

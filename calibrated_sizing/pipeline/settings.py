@@ -37,6 +37,8 @@ class RunSettings(Label, Limits):
     """A config's `broker` and `instruments`."""
     cost: float | None = Field(None, ge=0, lt=1)
     """One way, as a share of the value traded, in place of the account's costs."""
+    usual_side: Literal["long", "short"] | None = None
+    """Of trade signals that come without one."""
     reverse: bool = False
     """For the sizer: an order against a position goes on to the other side."""
 
@@ -62,6 +64,8 @@ class RunSettings(Label, Limits):
         account = self.account or Account(broker=Broker(commission=0))
         if list(symbols) == [UNNAMED] and len(account.instruments) == 1:
             symbols = list(account.instruments)
+            message = f"The symbol has no name, so it is taken for {symbols[0]}, with its costs and lots; name it"
+            warnings.warn(message, SizingWarning, stacklevel=2)
         unused = [name for name in account.instruments if name not in symbols]
         if unused and (unlisted := [name for name in symbols if name not in account.instruments]):
             warnings.warn(

@@ -16,13 +16,14 @@ from numpy.typing import NDArray
 
 from calibrated_sizing._support.errors import InputError, listed
 from calibrated_sizing._support.files import replacing
+from calibrated_sizing._support.user_code import UserClass
 from calibrated_sizing.pipeline.migrations import Columns, SavedState, migrated
 from calibrated_sizing.pipeline.settings import UNNAMED, RunSettings
 from calibrated_sizing.pipeline.stream import Stream
 
 FORMAT = 2
 
-_FREE_TO_CHANGE = "account", "cost", "reverse"
+_FREE_TO_CHANGE = "account", "cost", "usual_side", "reverse"
 """Settings that nothing learned depends on."""
 
 
@@ -30,6 +31,7 @@ def save_state(stream: Stream, path: Path) -> None:
     if path.exists():
         _check_same(read_state(path), stream, path)
     header = {"format": FORMAT, "symbols": stream.symbols, "settings": _written(stream.settings)}
+    header["passed"] = _keys_passed(stream.settings)
     arrays = {name: getattr(owner, attribute) for name, owner, attribute in stream.saved_arrays()}
     with replacing(path) as file:
         np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
@@ -44,7 +46,9 @@ def read_state(path: Path) -> SavedState:
         if damaged := saved.zip and saved.zip.testzip():
             raise ValueError(f"{damaged} fails its checksum")
         arrays = {name: _by_column(saved[name]) for name in saved.files if name != "header"}
-        return migrated(SavedState(header["symbols"], header["settings"], arrays), header["format"])
+        return migrated(
+            SavedState(header["symbols"], header["settings"], arrays, header.get("passed")), header["format"]
+        )
 
 
 def restore_state(stream: Stream, state: SavedState, path: Path) -> None:
@@ -94,10 +98,18 @@ def _written(settings: RunSettings) -> dict[str, Any]:
     return whole.model_dump(mode="json")
 
 
+def _keys_passed(settings: RunSettings) -> list[str]:
+    """A key of ours, such as `window`, reaches the user's class only if it was given."""
+    parts: tuple[object, ...] = settings.calibrator, settings.rule
+    return [key for part in parts if isinstance(part, UserClass) for key in sorted(part.arguments)]
+
+
 def _check_same(state: SavedState, stream: Stream, path: Path) -> None:
     now = {key: value for key, value in _written(stream.settings).items() if key not in _FREE_TO_CHANGE}
     then = state.settings
     changes = [f"{key} was {then.get(key)} and is now {value}" for key, value in now.items() if then.get(key) != value]
+    if state.passed not in (None, passed := _keys_passed(stream.settings)):
+        changes.append(f"your class was given {state.passed} and is now given {passed}")
     names = list(stream.symbols), state.symbols
     if len(names[0]) != len(names[1]) or (names[0] != names[1] and [UNNAMED] not in names):
         changes.append(f"the symbols were {listed(names[1])} and are now {listed(names[0])}")

@@ -1,6 +1,7 @@
 """The stages joined into one stateful step."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -9,6 +10,7 @@ from calibrated_sizing._support.history import History
 from calibrated_sizing._support.records import Records
 from calibrated_sizing._support.saved import Stateful
 from calibrated_sizing.data.bars import NOT_YET, Bar
+from calibrated_sizing.execution.account import Holding
 from calibrated_sizing.execution.costs import set_expected_costs
 from calibrated_sizing.pipeline.settings import RunSettings
 from calibrated_sizing.pipeline.stages import Decisions, ForecastStage, OutcomeStage, WeightStage
@@ -25,7 +27,6 @@ class Stream(Stateful):
     def __init__(self, settings: RunSettings, symbols: Sequence[str], standalone: bool = False) -> None:
         """With `standalone`, each symbol is sized as if nothing else were held."""
         self.settings, self.symbols, self._standalone = settings, tuple(symbols), standalone
-        self.book = settings.book(symbols)
         self._start_stages()
         self.latest = BLANK_TRACE.repeat(len(symbols))
         self.latest["time"] = NOT_YET
@@ -37,6 +38,15 @@ class Stream(Stateful):
         self.outcomes = OutcomeStage(self.settings, len(self.symbols))
         self.forecasts = ForecastStage(self.settings, len(self.symbols))
         self.weights = WeightStage(self.settings, len(self.symbols), self._standalone)
+
+    @cached_property
+    def book(self) -> Records[Holding]:
+        """Made on first use, since a lone symbol may be named only by its first bar."""
+        return self.settings.book(self.symbols)
+
+    def name_symbol(self, name: str) -> None:
+        self.symbols = (name,)
+        vars(self).pop("book", None)
 
     def note_equity(self, equity: float) -> float:
         """Returns the share of full size that `max_drawdown` allows."""
