@@ -27,6 +27,19 @@ class SignalData(bt.feed.DataBase):
 
     Only `close` is required. `side` makes the signals trade signals. Any line that a subclass adds is
     read from the column of its name. Times with a zone become UTC, as everywhere in backtrader.
+
+    Parameters
+    ----------
+    dataname : DataFrame
+        A row for each bar. A row's signal must be known at that bar's close.
+    timeframe, compression : optional
+        backtrader's; found from the spacing of the rows if `timeframe` is left out.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"close": [100, 101], "logit": [0.4, -0.2]}, pd.date_range("2024-01-01", periods=2))
+    >>> cerebro = bt.Cerebro()
+    >>> feed = cerebro.adddata(cs.SignalData(dataname=frame), name="A")
     """
 
     lines = ("logit", "side")

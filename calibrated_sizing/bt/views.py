@@ -16,7 +16,19 @@ _HOTTEST = 10.0
 
 
 class DecisionAnalyzer(bt.Analyzer):
-    """`get_analysis()` is a frame with a row for each symbol and bar, as in `Comparison.decisions`."""
+    """`get_analysis()` is a frame with a row for each symbol and bar, as in `Comparison.decisions`.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"close": [100, 101], "logit": [0.4, -0.2]}, pd.date_range("2024-01-01", periods=2))
+    >>> cerebro = bt.Cerebro()
+    >>> feed = cerebro.adddata(cs.SignalData(dataname=frame), name="A")
+    >>> number = cerebro.addstrategy(cs.CalibratedStrategy, calibrator="none", rule="fixed")
+    >>> cerebro.addanalyzer(cs.DecisionAnalyzer, _name="decisions")
+    >>> decisions = cerebro.run()[0].analyzers.decisions.get_analysis()
+    >>> decisions["probability"].round(2).tolist()
+    [0.6, 0.45]
+    """
 
     def notify_cashvalue(self, cash: float, value: float) -> None:
         _pipeline(self.strategy).keep_log()
@@ -36,7 +48,26 @@ class _Temperature(bt.Indicator):
 
 
 class CalibratedIndicator(bt.Indicator):
-    """A feed's `probability` and target `weight` in one panel, and its `temperature` in another."""
+    """A feed's `probability` and target `weight` in one panel, and its `temperature` in another.
+
+    Parameters
+    ----------
+    data : feed, optional
+        Given by position, as to any indicator; the strategy's first feed if left out.
+
+    Examples
+    --------
+    >>> class Shown(cs.CalibratedStrategy):
+    ...     def __init__(self):
+    ...         super().__init__()
+    ...         self.view = cs.CalibratedIndicator(self.data)
+    >>> frame = pd.DataFrame({"close": [100, 101], "logit": [0.4, -0.2]}, pd.date_range("2024-01-01", periods=2))
+    >>> cerebro = bt.Cerebro()
+    >>> feed = cerebro.adddata(cs.SignalData(dataname=frame), name="A")
+    >>> number = cerebro.addstrategy(Shown, calibrator="none", rule="fixed")
+    >>> round(cerebro.run()[0].view.probability[0], 2)
+    0.45
+    """
 
     lines = ("probability", "weight")
     plotinfo = {"plotname": "Calibrated", "plothlines": [0, 0.5]}  # noqa: RUF012

@@ -29,20 +29,26 @@ _ASLEEP = 1 / 3
 # Logits as given; centred, with a base rate of a half; centred, with a slow or a fast learned base rate.
 _CENTRING_PRIOR = np.array([0.5, 0.25, 0.2, 0.05])
 _INTERCEPT_FORGETTING = np.array([0.0, 0.0, 2e-4, 5e-3])
-_FIRST_LEARNED = 2
+_AS_GIVEN, _FIRST_LEARNED = 0, 2
 
-# Prior weight, then the chance for each outcome of: sleeping or waking, a new slope, a step to a neighbour.
-_TEMPERAMENTS = np.array(
-    [[0.4, 0, 0, 0], [0.15, 1e-4, 2e-5, 0], [0.15, 7e-4, 1e-4, 0], [0.1, 2.5e-3, 3e-4, 0], [0.2, 0, 0, 2e-3]]
-)
+# The temperaments: steady; three that sleep and wake ever more often; and one whose slope drifts.
+_TEMPERAMENT_PRIOR = np.array([0.4, 0.15, 0.15, 0.1, 0.2])
+# Each one's chances, for each outcome.
+_FLIP_CHANCE = np.array([0, 1e-4, 7e-4, 2.5e-3, 0])  # of falling asleep or waking
+_REDRAW_CHANCE = np.array([0, 2e-5, 1e-4, 3e-4, 0])  # of a new slope from the prior
+_STEP_CHANCE = np.array([0, 0, 0, 0, 2e-3])  # of a step to a neighbouring slope
 _SECOND_CHANCE = 1e-5  # of moving to any centring and temperament, so that none is ever ruled out
 
-_SCALE_MEMORY, _MEDIAN_ROWS, _WIDEST = 3000, 32, 6.0
-_LONGEST_OVERLAP = 8192
+_SCALE_MEMORY = 3000  # outcomes over which the logits' centre and spread are averaged
+_MEDIAN_ROWS = 32  # until there are more outcomes than this, medians stand in for those averages
+_WIDEST = 6.0  # standard deviations; a standardised logit is cut to this
+_MEAN_DISTANCE = 0.8  # of a normal variable from its centre, in standard deviations
+_LONGEST_OVERLAP = 8192  # outcomes
 # The posterior mean has allowed for its own spread; this share is left for what the hypotheses miss.
 _UNDISCOUNTED = 0.2
 
-_C, _T, _K = len(_CENTRING_PRIOR), len(_TEMPERAMENTS), len(_SLOPES)
+_C, _T, _K = len(_CENTRING_PRIOR), len(_TEMPERAMENT_PRIOR), len(_SLOPES)
+_NO_SKILL, _LEAST_SKILL = 0, 1  # places in _SLOPES; a sleeping hypothesis forecasts with the first
 
 
 class _Posterior(Record):
@@ -56,17 +62,35 @@ class _Posterior(Record):
     first_logits: Floats = shaped(_MEDIAN_ROWS)
     intercept: Floats = shaped(_C)
     precision: Floats = shaped(_C)
+    """Each centring's intercept, as a logit, and the weight of evidence behind it."""
     asleep_total: Floats = shaped(_C)
     awake: Floats = shaped(_C, _T, _K)
     asleep: Floats = shaped(_C, _T, _K)
+    """Each hypothesis's posterior weight. The totals are sums over the missing axes."""
     awake_total: Floats = shaped(_C, _K)
     likelihood: Floats = shaped(_K)
     by_slope: Floats = shaped(_K)
     flow: Floats = shaped(_K + 1)
+    """Room for the kernels to work in."""
 
 
 class Adaptive(Calibrator):
-    """Weighs temperatures and intercepts by their record, and forgets as fast as the data asks."""
+    """Weighs temperatures and intercepts by their record, and forgets as fast as the data asks.
+
+    Parameters
+    ----------
+    min_history : int, default 100
+        Outcomes needed before the first probability.
+
+    Examples
+    --------
+    A model that claims 88% and is right three times in four:
+
+    >>> logits, outcomes = [2, -2] * 400, [1, 0, 1, 0, 1, 0, 0, 1] * 100
+    >>> probabilities = cs.walk_forward(cs.Adaptive(), logits, outcomes, delay=1)
+    >>> probabilities[-2:].round(1).tolist()
+    [0.7, 0.3]
+    """
 
     type: Literal["adaptive"] = "adaptive"
 
@@ -80,12 +104,11 @@ class _Filter(Learner):
     def __init__(self, min_history: int) -> None:
         self._min_history = min_history
         self.posterior = _Posterior.zeros(1)
-        prior = np.einsum("c,t,k->ctk", _CENTRING_PRIOR, _TEMPERAMENTS[:, 0], _SLOPE_PRIOR)
-        self.posterior["awake"], self.posterior["asleep"] = (1 - _ASLEEP) * prior, _ASLEEP * prior
-        self.posterior["awake_total"], self.posterior["asleep_total"] = (
-            (1 - _ASLEEP) * prior.sum(1),
-            _ASLEEP * _CENTRING_PRIOR,
-        )
+        prior = np.einsum("c,t,k->ctk", _CENTRING_PRIOR, _TEMPERAMENT_PRIOR, _SLOPE_PRIOR)
+        self.posterior["awake"] = (1 - _ASLEEP) * prior
+        self.posterior["asleep"] = _ASLEEP * prior
+        self.posterior["awake_total"] = (1 - _ASLEEP) * prior.sum(1)
+        self.posterior["asleep_total"] = _ASLEEP * _CENTRING_PRIOR
         self.posterior["precision"] = 2.0
         self.intercepts = History(_LONGEST_OVERLAP, (np.float64, _C))
 
@@ -107,40 +130,50 @@ def _filter(
     answers: Records[Calibrated],
     min_history: int,
 ) -> None:
-    s, learned = state[0], 0
+    """Learn all the `outcomes`, answering for `logits[i]` after the first `known[i]` of them.
+
+    `intercepts` holds those in force before each earlier outcome, and from row `start` has room for these.
+    """
+    posterior = state[0]
+    learned = 0
     for i in range(len(logits) + 1):
         while learned < (known[i] if i < len(logits) else len(outcomes)):
-            outcome, row = outcomes[learned], start + learned
+            outcome = outcomes[learned]
+            row = start + learned
             for c in range(_C):
-                intercepts[row, c] = s.intercept[c]
-            _track_scale(s, outcome.score)
+                intercepts[row, c] = posterior.intercept[c]
+            _track_scale(posterior, outcome.score)
             # Judged on the intercepts of the signal's own time: later ones have seen overlapping outcomes.
-            _weigh(s, outcome, intercepts, row - min(outcome.overlapping, _LONGEST_OVERLAP, row))
-            _let_time_pass(s)
+            signal_row = row - min(outcome.overlapping, _LONGEST_OVERLAP, row)
+            _weigh(posterior, outcome, intercepts, signal_row)
+            _let_time_pass(posterior)
             learned += 1
-        if i < len(logits) and s.count >= min_history:
-            _answer(s, logits[i], answers[i])
+        if i < len(logits) and posterior.count >= min_history:
+            _answer(posterior, logits[i], answers[i])
 
 
 @compiled
-def _track_scale(s: _Posterior, logit: float) -> None:
-    """The logits' centre and mean distances from it and from zero, unmoved by a few wild ones."""
-    s.count += 1
-    if s.count <= _MEDIAN_ROWS:
-        s.first_logits[s.count - 1] = logit
-        s.mean = _median(s.first_logits[: s.count].copy())
-        s.spread = _median(np.abs(s.first_logits[: s.count] - s.mean))
-        s.size = _median(np.abs(s.first_logits[: s.count]))
+def _track_scale(posterior: _Posterior, logit: float) -> None:
+    """Add a resolved signal's logit to the centre and the mean distances, which a few wild ones do not move."""
+    posterior.count += 1
+    if posterior.count <= _MEDIAN_ROWS:
+        posterior.first_logits[posterior.count - 1] = logit
+        logits = posterior.first_logits[: posterior.count]
+        posterior.mean = _median(logits.copy())
+        posterior.spread = _median(np.abs(logits - posterior.mean))
+        posterior.size = _median(np.abs(logits))
         return
-    rate, reach = 1 / min(s.count, _SCALE_MEMORY), 2 * _WIDEST * s.spread if s.spread > 0 else np.inf
-    gap = min(max(logit - s.mean, -reach), reach)
-    s.size += rate * (abs(s.mean + gap) - s.size)
-    s.spread += rate * (abs(gap) - s.spread)
-    s.mean += rate * gap
+    rate = 1 / min(posterior.count, _SCALE_MEMORY)
+    reach = 2 * _WIDEST * posterior.spread if posterior.spread > 0 else np.inf
+    gap = min(max(logit - posterior.mean, -reach), reach)
+    posterior.size += rate * (abs(posterior.mean + gap) - posterior.size)
+    posterior.spread += rate * (abs(gap) - posterior.spread)
+    posterior.mean += rate * gap
 
 
 @compiled
 def _median(values: Floats) -> float:
+    """The median of a few values, which it reorders."""
     for i in range(len(values) // 2 + 1):
         smallest = i + values[i:].argmin()
         values[i], values[smallest] = values[smallest], values[i]
@@ -148,112 +181,142 @@ def _median(values: Floats) -> float:
 
 
 @inlined
-def _standardiser(s: _Posterior, c: int) -> tuple[float, float]:
-    """The centre to subtract, and the factor that then gives unit variance to normal logits."""
-    centre, distance = (s.mean, s.spread) if c else (0.0, s.size)
-    return centre, 0.8 / distance if distance > 1e-9 * s.size else 0.0
+def _standardiser(posterior: _Posterior, c: int) -> tuple[float, float]:
+    """The centre that centring `c` subtracts, and the factor that then gives unit variance to normal logits."""
+    centre = 0.0 if c == _AS_GIVEN else posterior.mean
+    distance = posterior.size if c == _AS_GIVEN else posterior.spread
+    factor = _MEAN_DISTANCE / distance if distance > 1e-9 * posterior.size else 0.0
+    return centre, factor
 
 
 @inlined
-def _fill_probabilities(s: _Posterior, c: int, logit: float, intercept: float) -> None:
-    centre, factor = _standardiser(s, c)
+def _fill_probabilities(posterior: _Posterior, c: int, logit: float, intercept: float) -> None:
+    """Set `likelihood` to each slope's probability of a win, under centring `c`."""
+    centre, factor = _standardiser(posterior, c)
     standard = min(max((logit - centre) * factor, -_WIDEST), _WIDEST)
     for k in range(_K):
-        s.likelihood[k] = to_probability(_SLOPES[k] * standard + _INTERCEPT_SCALE[k] * intercept)
+        posterior.likelihood[k] = to_probability(_SLOPES[k] * standard + _INTERCEPT_SCALE[k] * intercept)
+
+
+@inlined
+def _weight_on(posterior: _Posterior, c: int, k: int) -> float:
+    """The weight of the hypotheses that now forecast with centring `c` and slope `k`."""
+    weight: float = posterior.asleep_total[c] if k == _NO_SKILL else posterior.awake_total[c, k]
+    return weight
 
 
 @compiled
-def _answer(s: _Posterior, logit: float, answer: Calibrated) -> None:
+def _answer(posterior: _Posterior, logit: float, answer: Calibrated) -> None:
+    """Fill in `answer` with posterior means. Its slope is on the raw logit, and 0 if skill is probably asleep."""
     total = mean = square = slope = intercept = asleep = 0.0
     for c in range(_C):
-        _fill_probabilities(s, c, logit, s.intercept[c])
-        centre, factor = _standardiser(s, c)
-        asleep += s.asleep_total[c]
+        _fill_probabilities(posterior, c, logit, posterior.intercept[c])
+        centre, factor = _standardiser(posterior, c)
+        asleep += posterior.asleep_total[c]
         for k in range(_K):
-            weight, p = s.awake_total[c, k] if k else s.asleep_total[c], s.likelihood[k] - 0.5
-            total, mean, square = total + weight, mean + weight * p, square + weight * p * p
+            weight = _weight_on(posterior, c, k)
+            above_half = posterior.likelihood[k] - 0.5
+            total += weight
+            mean += weight * above_half
+            square += weight * above_half * above_half
             slope += weight * _SLOPES[k] * factor
-            intercept += weight * (_INTERCEPT_SCALE[k] * s.intercept[c] - _SLOPES[k] * factor * centre)
-    answer.probability, answer.intercept = 0.5 + mean / total, intercept / total
+            intercept += weight * (_INTERCEPT_SCALE[k] * posterior.intercept[c] - _SLOPES[k] * factor * centre)
+    answer.probability = 0.5 + mean / total
     answer.error = math.sqrt(max(square / total - (mean / total) ** 2, 0.0))
     answer.undiscounted_error = _UNDISCOUNTED * answer.error
     answer.slope = slope / total if asleep < total / 2 else 0.0
+    answer.intercept = intercept / total
 
 
 @compiled
-def _weigh(s: _Posterior, outcome: Outcome, intercepts: Floats, then: int) -> None:
-    y, for_slope, for_level = outcome.outcome, 1 / outcome.slope_overlap, 1 / outcome.level_overlap
+def _weigh(posterior: _Posterior, outcome: Outcome, intercepts: Floats, signal_row: int) -> None:
+    """Bayes' rule for one outcome, as forecast with `intercepts[signal_row]`. Weights are left unnormalised."""
+    won = outcome.outcome
+    slope_evidence = 1 / outcome.slope_overlap
+    level_evidence = 1 / outcome.level_overlap
     for c in range(_C):
-        _fill_probabilities(s, c, outcome.score, intercepts[then, c])
+        intercept_then = intercepts[signal_row, c]
+        _fill_probabilities(posterior, c, outcome.score, intercept_then)
         if c >= _FIRST_LEARNED:
-            _learn_intercept(s, c, y, for_level, s.intercept[c] - intercepts[then, c])
+            _learn_intercept(posterior, c, won, level_evidence, posterior.intercept[c] - intercept_then)
         for k in range(_K):
-            p = s.likelihood[k]
-            s.likelihood[k] = p if y == 1 else 1 - p if y == 0 else p**y * (1 - p) ** (1 - y)
-        if for_slope < 1 or for_level < 1:
+            p = posterior.likelihood[k]
+            posterior.likelihood[k] = p if won == 1 else 1 - p if won == 0 else p**won * (1 - p) ** (1 - won)
+        if slope_evidence < 1 or level_evidence < 1:
             # An overlapping outcome is a fraction of one. Slope zero shows the part that is about the level.
-            level = s.likelihood[0] ** (for_level - for_slope)
+            level = posterior.likelihood[_NO_SKILL] ** (level_evidence - slope_evidence)
             for k in range(_K):
-                s.likelihood[k] = level * math.exp(for_slope * math.log(s.likelihood[k]))
+                posterior.likelihood[k] = level * math.exp(slope_evidence * math.log(posterior.likelihood[k]))
         for t in range(_T):
             for k in range(_K):
-                s.awake[c, t, k] *= s.likelihood[k]
-                s.asleep[c, t, k] *= s.likelihood[0]
+                posterior.awake[c, t, k] *= posterior.likelihood[k]
+                posterior.asleep[c, t, k] *= posterior.likelihood[_NO_SKILL]
 
 
 @inlined
-def _learn_intercept(s: _Posterior, c: int, y: float, evidence: float, moved_since: float) -> None:
-    """One online Newton step. Early curvature fades, since it was measured far from the answer."""
+def _learn_intercept(posterior: _Posterior, c: int, won: float, evidence: float, moved_since: float) -> None:
+    """One online Newton step, for an outcome that counts as `evidence` of an independent one.
+
+    `likelihood` holds the forecasts made at the signal, and the intercept has `moved_since` then.
+    """
     total = expected = curvature = 0.0
     for k in range(_K):
-        weight, p = s.awake_total[c, k] if k else s.asleep_total[c], s.likelihood[k]
-        total, expected = total + weight, expected + weight * p
+        weight = _weight_on(posterior, c, k)
+        p = posterior.likelihood[k]
+        total += weight
+        expected += weight * p
         curvature += weight * p * (1 - p) * _INTERCEPT_SCALE[k]
-    forgetting = max(evidence * _INTERCEPT_FORGETTING[c], 0.3 / (s.count + 10))
-    s.precision[c] = max(s.precision[c] * (1 - forgetting) + evidence * curvature / total, 1.0)
-    s.intercept[c] += evidence * (y - (expected + curvature * moved_since) / total) / s.precision[c]
+    # Early curvature fades, since it was measured far from the answer.
+    forgetting = max(evidence * _INTERCEPT_FORGETTING[c], 0.3 / (posterior.count + 10))
+    posterior.precision[c] = max(posterior.precision[c] * (1 - forgetting) + evidence * curvature / total, 1.0)
+    surprise = won - (expected + curvature * moved_since) / total
+    posterior.intercept[c] += evidence * surprise / posterior.precision[c]
 
 
 @partial(compiled, fastmath={"reassoc", "contract", "nsz"})
-def _let_time_pass(s: _Posterior) -> None:
+def _let_time_pass(posterior: _Posterior) -> None:
+    """Normalise the weights, move them by one outcome's chances of change, and renew their totals."""
     total = 0.0
     for k in range(_K):
-        s.by_slope[k] = 0.0
+        posterior.by_slope[k] = 0.0
     for c in range(_C):
         for t in range(_T):
             for k in range(_K):
-                s.by_slope[k] += s.awake[c, t, k]
-                total += s.awake[c, t, k] + s.asleep[c, t, k]
+                posterior.by_slope[k] += posterior.awake[c, t, k]
+                total += posterior.awake[c, t, k] + posterior.asleep[c, t, k]
     scale = 1 / total
     for c in range(_C):
         asleep_total = 0.0
         for k in range(_K):
-            s.awake_total[c, k] = 0.0
+            posterior.awake_total[c, k] = 0.0
         for t in range(_T):
-            flip, redraw, step = _TEMPERAMENTS[t, 1], _TEMPERAMENTS[t, 2], _TEMPERAMENTS[t, 3]
+            flip, redraw, step = _FLIP_CHANCE[t], _REDRAW_CHANCE[t], _STEP_CHANCE[t]
             if step:
-                _diffuse(s, c, t, step)
+                _diffuse(posterior, c, t, step)
             own = 0.0
             for k in range(_K):
-                own += s.awake[c, t, k] + s.asleep[c, t, k]
-            kept, redrawn = (1 - redraw) * scale, redraw * own * scale
-            revived = _SECOND_CHANCE * _CENTRING_PRIOR[c] * _TEMPERAMENTS[t, 0]
+                own += posterior.awake[c, t, k] + posterior.asleep[c, t, k]
+            kept = (1 - redraw) * scale
+            redrawn = redraw * own * scale
+            revived = _SECOND_CHANCE * _CENTRING_PRIOR[c] * _TEMPERAMENT_PRIOR[t]
             for k in range(_K):
-                flipped, prior = flip * (s.awake[c, t, k] - s.asleep[c, t, k]), _SLOPE_PRIOR[k]
-                awake = kept * (s.awake[c, t, k] - flipped) + redrawn * (1 - _ASLEEP) * prior
-                awake += revived * (s.by_slope[k] * scale + 0.1 * prior)
-                asleep = kept * (s.asleep[c, t, k] + flipped) + (redrawn + revived) * _ASLEEP * prior
-                s.awake[c, t, k], s.asleep[c, t, k] = awake, asleep
-                s.awake_total[c, k] += awake
+                flipped = flip * (posterior.awake[c, t, k] - posterior.asleep[c, t, k])
+                prior = _SLOPE_PRIOR[k]
+                awake = kept * (posterior.awake[c, t, k] - flipped) + redrawn * (1 - _ASLEEP) * prior
+                awake += revived * (posterior.by_slope[k] * scale + 0.1 * prior)
+                asleep = kept * (posterior.asleep[c, t, k] + flipped) + (redrawn + revived) * _ASLEEP * prior
+                posterior.awake[c, t, k] = awake
+                posterior.asleep[c, t, k] = asleep
+                posterior.awake_total[c, k] += awake
                 asleep_total += asleep
-        s.asleep_total[c] = asleep_total
+        posterior.asleep_total[c] = asleep_total
 
 
 @inlined
-def _diffuse(s: _Posterior, c: int, t: int, step: float) -> None:
-    """Weight flows between neighbouring slopes; what flows below the least one falls asleep."""
-    for k in range(1, _K):
-        s.flow[k] = step * (s.awake[c, t, k] - s.awake[c, t, k - 1])
-    for k in range(1, _K):
-        s.awake[c, t, k] += s.flow[k + 1] - s.flow[k]
-    s.asleep[c, t, 1] += s.flow[1]
+def _diffuse(posterior: _Posterior, c: int, t: int, chance: float) -> None:
+    """This share of weight flows to each neighbouring slope; what flows below the least one falls asleep."""
+    for k in range(_LEAST_SKILL, _K):
+        posterior.flow[k] = chance * (posterior.awake[c, t, k] - posterior.awake[c, t, k - 1])
+    for k in range(_LEAST_SKILL, _K):
+        posterior.awake[c, t, k] += posterior.flow[k + 1] - posterior.flow[k]
+    posterior.asleep[c, t, _LEAST_SKILL] += posterior.flow[_LEAST_SKILL]

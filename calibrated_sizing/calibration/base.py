@@ -1,7 +1,7 @@
 """The interface that every calibrator has, and one fit on plain arrays."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self, TypeAlias
+from typing import Any, NoReturn, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -67,7 +67,7 @@ class Calibrator(Choice):
         """A calibrator that knows only two classes reads three as up less down, with flat as a tie."""
 
     def fit(self, logits: ArrayLike, outcomes: ArrayLike) -> "Calibration":
-        """One fit on all the rows given; NaN rows are skipped.
+        """One fit on all the rows given; NaN rows are skipped. Keep the result: the calibrator is unchanged.
 
         Outcomes are 1, 0, or 0.5 for a tie. With three or more class logits a row, they are class numbers.
         """
@@ -75,15 +75,44 @@ class Calibrator(Choice):
         resolved, _ = rows.resolved(outcomes)
         if not len(resolved):
             raise InputError("nothing to fit; give at least one row with a logit and an outcome")
-        learner = self._for_one_fit().start(rows.classes)
+        learner = self._start_one_fit(rows.classes)
         learner.calibrate(resolved[:0], resolved, np.empty(0, np.int64))
         return Calibration(learner, rows.classes, resolved[:0].copy())
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The keywords that would make this calibrator again, as in scikit-learn. `deep` changes nothing."""
+        return {name: value for name, value in self if name != "type"}
+
+    def set_params(self, **settings: Any) -> NoReturn:
+        """Refused: scikit-learn expects a change in place, and pipelines share these settings."""
+        name = self.__class__.__name__
+        raise InputError(f"{name} cannot be changed; make another with {name}(**calibrator.get_params() | changes)")
+
+    def __sklearn_clone__(self) -> Self:
+        return self.model_copy()
+
+    def predict(self, logits: ArrayLike) -> Floats:
+        """Refused: call it on what `fit` returns."""
+        raise self._holds_no_fit("predict")
+
+    def predict_proba(self, logits: ArrayLike) -> Floats:
+        """Refused: call it on what `fit` returns."""
+        raise self._holds_no_fit("predict_proba")
+
+    def _holds_no_fit(self, method: str) -> InputError:
+        return InputError(
+            f"{self.__class__.__name__} holds settings, and `fit` returns the fitted map; "
+            f"write fitted = calibrator.fit(X, y), then fitted.{method}(X)"
+        )
 
     def read(self, logits: ArrayLike) -> Rows:
         rows = Rows(logits)
         if rows.classes > 2 and self.type not in ("none", "temperature"):
             raise InputError(f"{self.type} is for two classes and there are {rows.classes}; use Temperature")
         return rows
+
+    def _start_one_fit(self, classes: int) -> Learner:
+        return self._for_one_fit().start(classes)
 
     def _for_one_fit(self) -> Self:
         return self.model_copy(update={"min_history": 1})
@@ -105,10 +134,19 @@ class Windowed(Calibrator):
 
 
 class Calibration:
-    """A fitted map from logits to probabilities."""
+    """A fitted map from logits to probabilities, as a calibrator's `fit` returns it.
+
+    Examples
+    --------
+    >>> calibration = cs.Temperature().fit([[2], [2], [2], [2]], [1, 1, 1, 0])
+    >>> calibration.classes_.tolist(), calibration.predict_proba([[2]]).round(2).tolist()
+    ([0, 1], [[0.25, 0.75]])
+    """
 
     def __init__(self, learner: Learner, classes: int, no_outcomes: Records[Outcome]) -> None:
-        self._learner, self._classes, self._no_outcomes = learner, classes, no_outcomes
+        self._learner = learner
+        self._classes = classes
+        self._no_outcomes = no_outcomes
 
     def predict(self, logits: ArrayLike) -> Floats:
         """A probability for each row; with three or more classes, one for each class."""
@@ -118,6 +156,16 @@ class Calibration:
         answers = blank_answers(len(rows.given))
         answers[rows.given] = self._calibrate(rows.signals(rows.given))
         return rows.probabilities(answers["probability"], answers["slope"])
+
+    def predict_proba(self, logits: ArrayLike) -> Floats:
+        """A column for each of `classes_`, as in scikit-learn: with two, the chances of a loss and of a win."""
+        probabilities = self.predict(logits)
+        return np.column_stack([1 - probabilities, probabilities]) if self._classes == 2 else probabilities
+
+    @property
+    def classes_(self) -> Ints:
+        """The outcome that each column of `predict_proba` stands for."""
+        return np.arange(self._classes)
 
     @property
     def temperature(self) -> float:

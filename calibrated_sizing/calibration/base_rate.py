@@ -13,7 +13,20 @@ from calibrated_sizing.outcomes.trade import Outcome
 
 
 class BaseRate(Calibrator):
-    """The share of recent outcomes that were wins, by Laplace's rule. A model must beat this."""
+    """The share of recent outcomes that were wins, by Laplace's rule. A model must beat this.
+
+    Parameters
+    ----------
+    min_history : int, default 100
+        Outcomes needed before the first probability.
+    window : int or None, default 500
+        Outcomes counted; None for all so far.
+
+    Examples
+    --------
+    >>> cs.BaseRate().fit([-1, 0, 1], [1, 1, 1]).predict([-5, 5]).tolist()
+    [0.8, 0.8]
+    """
 
     type: Literal["base_rate"] = "base_rate"
     window: int | None = Field(500, ge=5, le=10**9)

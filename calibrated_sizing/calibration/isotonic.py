@@ -11,7 +11,13 @@ from calibrated_sizing._support.refits import NO_FIT
 from calibrated_sizing.calibration.base import Calibrated, Learner, Scored, Windowed, blank_answers
 from calibrated_sizing.outcomes.trade import Outcome
 
-_MOST_INSERTED = 32
+_MOST_INSERTED = 32  # with more new outcomes than this, the window is sorted afresh
+
+_SCORE, _OUTCOME, _OVERLAP = range(3)
+"""The columns of the window's history."""
+_LOGIT, _WINS, _ROWS = range(3)
+"""The rows of `points`, whose first `size` columns are the window's distinct logits in order."""
+_UPWARDS, _DOWNWARDS = 1, -1
 
 
 class _Pool(Record):
@@ -24,7 +30,23 @@ class _Pool(Record):
 
 
 class Isotonic(Windowed):
-    """The best rising step function. A step of all wins or all losses is pulled in by Laplace's rule."""
+    """The best rising step function. A step of all wins or all losses is pulled in by Laplace's rule.
+
+    Parameters
+    ----------
+    min_history : int, default 100
+        Outcomes needed before the first probability.
+    window : int or None, default 500
+        Outcomes in each fit; None for all so far.
+    refit_every : int, default 1
+        New outcomes between fits.
+
+    Examples
+    --------
+    >>> calibration = cs.Isotonic().fit([-2, -2, -2, -2, 2, 2, 2, 2], [0, 0, 0, 1, 0, 1, 1, 1])
+    >>> calibration.predict([-2, 0, 2]).round(2).tolist()
+    [0.25, 0.5, 0.75]
+    """
 
     type: Literal["isotonic"] = "isotonic"
 
@@ -36,6 +58,21 @@ class VennAbers(Windowed):
     """Isotonic fits with the new signal as a loss and as a win (Vovk and Petej, 2014).
 
     The gap between the two adds to the uncertainty that Kelly allows for.
+
+    Parameters
+    ----------
+    min_history : int, default 100
+        Outcomes needed before the first probability.
+    window : int or None, default 500
+        Outcomes in each fit; None for all so far.
+    refit_every : int, default 1
+        New outcomes between fits.
+
+    Examples
+    --------
+    >>> calibration = cs.VennAbers().fit([-2, -2, -2, -2, 2, 2, 2, 2], [0, 0, 0, 1, 0, 1, 1, 1])
+    >>> calibration.predict([-2, 2]).round(2).tolist()
+    [0.33, 0.67]
     """
 
     type: Literal["venn_abers"] = "venn_abers"
@@ -73,61 +110,79 @@ def _fit_steps(
     falling: Records[_Pool],
     answers: Records[Calibrated],
 ) -> None:
-    # The window's distinct logits in order, with the wins and rows at each.
+    """Answer for each of `logits` from the `window` rows of `history` before `ends[i]`, as `Refits` plans.
+
+    `rising` and `falling` are room for the pools, one longer than the window.
+    """
     points = np.empty((3, len(rising)))
-    size, end = 0, -1
+    size = 0
+    end = -1  # of the rows that `points` holds
     for i in range(len(logits)):
         if actions[i] == NO_FIT:
             continue
         wanted = ends[i]
         if end != wanted:
             if end < 0 or wanted - end > _MOST_INSERTED:
-                size, end = _sort(points, history[max(wanted - window, 0) : wanted]), wanted
+                size = _sort(points, history[max(wanted - window, 0) : wanted])
+                end = wanted
             for row in range(end, wanted):
                 if row >= window:
-                    size = _change(points, size, history[row - window, 0], -history[row - window, 1], -1.0)
-                size = _change(points, size, history[row, 0], history[row, 1], 1.0)
+                    size = _change(points, size, history[row - window, _SCORE], -history[row - window, _OUTCOME], -1.0)
+                size = _change(points, size, history[row, _SCORE], history[row, _OUTCOME], 1.0)
             end = wanted
-            _pool(points, size, rising, 1)
+            _pool(points, size, rising, _UPWARDS)
             if venn_abers:
-                _pool(points, size, falling, -1)
+                _pool(points, size, falling, _DOWNWARDS)
         if venn_abers:
             p, rows, half_gap = _venn_abers(points, size, rising, falling, logits[i])
         else:
-            (p, rows), half_gap = _isotonic(points, size, rising, logits[i]), 0.0
-        uncertainty = math.sqrt(history[end - 1, 2] * p * (1 - p) / rows + half_gap**2)
-        answers[i].probability, answers[i].error, answers[i].undiscounted_error = p, uncertainty, uncertainty
+            p, rows = _isotonic(points, size, rising, logits[i])
+            half_gap = 0.0
+        answer = answers[i]
+        answer.probability = p
+        answer.error = math.sqrt(history[end - 1, _OVERLAP] * p * (1 - p) / rows + half_gap**2)
+        answer.undiscounted_error = answer.error
 
 
 @compiled
 def _sort(points: Floats, rows: Floats) -> int:
+    """Fill `points` from these rows of history. Returns how many there are."""
     size = 0
-    for row in np.argsort(rows[:, 0]):
-        size = _change(points, size, rows[row, 0], rows[row, 1], 1.0)
+    for row in np.argsort(rows[:, _SCORE]):
+        size = _change(points, size, rows[row, _SCORE], rows[row, _OUTCOME], 1.0)
     return size
 
 
 @inlined
 def _position(points: Floats, size: int, logit: float) -> int:
+    """The first point whose logit is not below this one, or `size`."""
     low, high = 0, size
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if points[0, middle] < logit else (low, middle)
+        if points[_LOGIT, middle] < logit:
+            low = middle + 1
+        else:
+            high = middle
     return low
 
 
 @compiled
 def _change(points: Floats, size: int, logit: float, wins: float, rows: float) -> int:
+    """Add `wins` and `rows` at a logit, or take them away if negative. Returns the new size.
+
+    Unsigned indexes spare the shifts a test for wrapping around.
+    """
     at = _position(points, size, logit)
-    if at == size or points[0, at] != logit:
+    if at == size or points[_LOGIT, at] != logit:
         for field in range(3):
             for j in range(size, at, -1):
                 points[field, np.uint64(j)] = points[field, np.uint64(j - 1)]
-        points[0, at], points[1, at], points[2, at] = logit, 0.0, 0.0
+        points[_LOGIT, at] = logit
+        points[_WINS, at] = points[_ROWS, at] = 0.0
         size += 1
-    points[1, at] += wins
-    points[2, at] += rows
-    if points[2, at] == 0:
+    points[_WINS, at] += wins
+    points[_ROWS, at] += rows
+    if points[_ROWS, at] == 0:
         size -= 1
         for field in range(3):
             for j in range(at, size):
@@ -139,33 +194,45 @@ def _change(points: Floats, size: int, logit: float, wins: float, rows: float) -
 def _pool(points: Floats, size: int, pools: Records[_Pool], direction: int) -> None:
     """Pool adjacent violators from one end, keeping the fit to every prefix."""
     for n in range(size):
-        at = n if direction > 0 else size - 1 - n
-        wins, rows, beyond = points[1, at], points[2, at], at - direction
+        at = n if direction == _UPWARDS else size - 1 - n
+        wins = points[_WINS, at]
+        rows = points[_ROWS, at]
+        beyond = at - direction
         while 0 <= beyond < size and direction * (pools[beyond].wins * rows - wins * pools[beyond].rows) >= 0:
-            wins, rows, beyond = wins + pools[beyond].wins, rows + pools[beyond].rows, pools[beyond].beyond
-        pools[at].wins, pools[at].rows, pools[at].beyond = wins, rows, beyond
+            wins += pools[beyond].wins
+            rows += pools[beyond].rows
+            beyond = pools[beyond].beyond
+        pools[at].wins = wins
+        pools[at].rows = rows
+        pools[at].beyond = beyond
 
 
 @compiled
 def _isotonic(points: Floats, size: int, pools: Records[_Pool], logit: float) -> tuple[float, float]:
     """The probability, linear between steps as in scikit-learn, and the rows behind it."""
     above = min(_position(points, size, logit), size - 1)
-    higher, end = -1, size - 1
+    # Walk down to the pool that holds that point. Pools are known by their last points, and -1 is none.
+    higher = -1
+    end = size - 1
     while pools[end].beyond >= above:
-        higher, end = end, pools[end].beyond
-    p, lower = _never_certain(pools, end, higher), pools[end].beyond
-    if lower >= 0 and lower == above - 1 and logit < points[0, above]:
-        share = (points[0, above] - logit) / (points[0, above] - points[0, lower])
+        higher = end
+        end = pools[end].beyond
+    p = _never_certain(pools, end, higher)
+    lower = pools[end].beyond
+    if lower >= 0 and lower == above - 1 and logit < points[_LOGIT, above]:
+        share = (points[_LOGIT, above] - logit) / (points[_LOGIT, above] - points[_LOGIT, lower])
         p += share * (_never_certain(pools, lower, end) - p)
     return p, pools[end].rows
 
 
 @inlined
 def _never_certain(pools: Records[_Pool], end: int, higher: int) -> float:
+    """The win rate of the pool at `end`. Laplace's rule pulls in 0 or 1, but not past the next pool's rate."""
     pool = pools[end]
-    p, neighbour = pool.wins / pool.rows, higher if pool.wins == 0 else pool.beyond
+    p = pool.wins / pool.rows
     if 0 < p < 1:
         return float(p)
+    neighbour = higher if pool.wins == 0 else pool.beyond
     bound = 0.5 if neighbour < 0 else pools[neighbour].wins / pools[neighbour].rows
     laplace = (pool.wins + 1) / (pool.rows + 2)
     return float(min(laplace, bound) if p == 0 else max(laplace, bound))
@@ -175,6 +242,7 @@ def _never_certain(pools: Records[_Pool], end: int, higher: int) -> float:
 def _venn_abers(
     points: Floats, size: int, rising: Records[_Pool], falling: Records[_Pool], logit: float
 ) -> tuple[float, float, float]:
+    """The probability, the rows behind it, and half the gap between the fits with this logit as a loss and a win."""
     at = _position(points, size, logit)
     low, low_rows = _with_new_point(points, size, rising, falling, at, logit, 0.0)
     high, high_rows = _with_new_point(points, size, rising, falling, at, logit, 1.0)
@@ -185,9 +253,14 @@ def _venn_abers(
 def _with_new_point(
     points: Floats, size: int, rising: Records[_Pool], falling: Records[_Pool], at: int, logit: float, outcome: float
 ) -> tuple[float, float]:
-    wins, rows, left, right = outcome, 1.0, at - 1, at
-    if at < size and points[0, at] == logit:
-        wins, rows, right = wins + points[1, at], rows + points[2, at], at + 1
+    """The win rate and the rows of the pool that one more row would join. `at` is its `_position`."""
+    wins = outcome
+    rows = 1.0
+    left, right = at - 1, at
+    if at < size and points[_LOGIT, at] == logit:
+        wins += points[_WINS, at]
+        rows += points[_ROWS, at]
+        right += 1
     while True:
         if left >= 0 and rising[left].wins * rows >= wins * rising[left].rows:
             pool = rising[left]
@@ -197,4 +270,5 @@ def _with_new_point(
             right = pool.beyond
         else:
             return wins / rows, rows
-        wins, rows = wins + pool.wins, rows + pool.rows
+        wins += pool.wins
+        rows += pool.rows

@@ -43,7 +43,25 @@ class Logistic(Windowed):
 
 
 class Temperature(Logistic):
-    """Divides logits by the temperature of least log loss. It never reverses the model."""
+    """Divides logits by the temperature of least log loss. It never reverses the model.
+
+    Parameters
+    ----------
+    min_history : int, default 100
+        Outcomes needed before the first probability.
+    window : int or None, default 500
+        Outcomes in each fit; None for all so far.
+    refit_every : int, default 1
+        New outcomes between fits.
+    half_life : float, optional
+        Outcomes after which one counts half as much. The window then defaults to 30 half-lives.
+
+    Examples
+    --------
+    >>> calibration = cs.Temperature().fit([2, 2, 2, 2], [1, 1, 1, 0])
+    >>> round(calibration.temperature, 2), calibration.predict([2]).round(2).tolist()
+    (1.82, [0.75])
+    """
 
     type: Literal["temperature"] = "temperature"
 
@@ -55,7 +73,25 @@ class Temperature(Logistic):
 
 
 class Platt(Logistic):
-    """A temperature and an intercept, for signals whose base rate is not a half."""
+    """A temperature and an intercept, for signals whose base rate is not a half.
+
+    Parameters
+    ----------
+    min_history : int, default 100
+        Outcomes needed before the first probability.
+    window : int or None, default 500
+        Outcomes in each fit; None for all so far.
+    refit_every : int, default 1
+        New outcomes between fits.
+    half_life : float, optional
+        Outcomes after which one counts half as much. The window then defaults to 30 half-lives.
+
+    Examples
+    --------
+    >>> calibration = cs.Platt().fit([-2, -2, -2, -2, 2, 2, 2, 2], [0, 0, 1, 1, 0, 1, 1, 1])
+    >>> calibration.predict([-2, 2]).round(2).tolist()
+    [0.5, 0.75]
+    """
 
     type: Literal["platt"] = "platt"
 
@@ -64,7 +100,25 @@ class Platt(Logistic):
 
 
 class Beta(Logistic):
-    """Platt with separate slopes for the low and the high end (Kull, Silva Filho and Flach, 2017)."""
+    """Platt with separate slopes for the low and the high end (Kull, Silva Filho and Flach, 2017).
+
+    Parameters
+    ----------
+    min_history : int, default 100
+        Outcomes needed before the first probability.
+    window : int or None, default 500
+        Outcomes in each fit; None for all so far.
+    refit_every : int, default 1
+        New outcomes between fits.
+    half_life : float, optional
+        Outcomes after which one counts half as much. The window then defaults to 30 half-lives.
+
+    Examples
+    --------
+    >>> calibration = cs.Beta().fit([-2, -2, -2, 0, 0, 2, 2, 2, 2], [0, 0, 1, 0, 1, 0, 1, 1, 1])
+    >>> calibration.predict([-2, 0, 2]).round(2).tolist()
+    [0.33, 0.5, 0.75]
+    """
 
     type: Literal["beta"] = "beta"
 
@@ -113,7 +167,18 @@ def _with_classes(answers: Records[Calibrated], signals: Scored, classes: int) -
 
 
 class Uncalibrated(Calibrator):
-    """Takes the model at its word."""
+    """Takes the model at its word.
+
+    Parameters
+    ----------
+    min_history : int, default 0
+        Outcomes to wait for before trading.
+
+    Examples
+    --------
+    >>> cs.walk_forward(cs.Uncalibrated(), [0, 2], [1, 0], delay=1).round(2).tolist()
+    [0.5, 0.88]
+    """
 
     type: Literal["none"] = "none"
     min_history: int = Field(0, ge=0)

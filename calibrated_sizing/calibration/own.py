@@ -19,21 +19,54 @@ class OwnCalibrator(UserClass, Windowed):
 
     Each fit gets a fresh instance and a copy of the resolved window, and `predict` gets one logit at a
     time, so the class is never handed anything from the future.
+
+    Parameters
+    ----------
+    model : class or object
+        Your class, or an instance to copy.
+    type : str
+        In place of `model`: "file.py:Class" or "package.module:Class".
+    min_history, window, refit_every
+        As for `Isotonic`.
+    **arguments
+        Passed to your constructor, as is any setting above that you give and that it names.
+
+    Examples
+    --------
+    >>> class WinRate:
+    ...     def fit(self, logits, outcomes):
+    ...         self.rate = outcomes.mean()
+    ...
+    ...     def predict(self, logits):
+    ...         return np.full(len(logits), self.rate)
+    >>> calibrator = cs.OwnCalibrator(model=WinRate, min_history=2)
+    >>> cs.walk_forward(calibrator, [1, 1, 1], [1, 0, 1], delay=1).tolist()
+    [nan, nan, 0.5]
     """
 
     model_config = UserClass.model_config
 
     def start(self, classes: int = 2) -> Learner:
-        return _Refitter(self)
+        return _Refitter(self, schedule=self)
+
+    def _start_one_fit(self, classes: int) -> Learner:
+        # Only the schedule is widened: a class that takes `window` still gets the one that was given.
+        return _Refitter(self, schedule=self._for_one_fit())
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """With the class and its arguments, and without the keys for which the class has its own default."""
+        unsaid = self.unsaid_keys
+        return {name: value for name, value in super().get_params().items() if name not in unsaid} | self.as_given()
 
 
 class _Refitter(Learner):
     SAVED = ("window",)
 
-    def __init__(self, settings: OwnCalibrator) -> None:
-        self._settings, self._make = settings, settings.maker("fit", "predict")
+    def __init__(self, settings: OwnCalibrator, schedule: Windowed) -> None:
+        self._settings = settings
+        self._make = settings.maker("fit", "predict")
         self._model = RefittedModel(self._fit)
-        self.window = settings.refit_window(3)
+        self.window = schedule.refit_window(3)
 
     def calibrate(self, signals: Scored, outcomes: Records[Outcome], known: Ints) -> Records[Calibrated]:
         rows = np.column_stack([outcomes["score"], outcomes["outcome"], outcomes["level_overlap"]])

@@ -42,6 +42,8 @@ class Rows:
     def outcomes(self, given: ArrayLike) -> Floats:
         """NaN where a row has no logit or no outcome."""
         values = as_shares(given, "outcomes") if self.classes == 2 else as_numbers(given, "outcomes")
+        if values.shape[1:] == (1,):
+            values = values.ravel()
         if values.shape != self.given.shape:
             raise InputError(f"there are {len(self.given)} logits and {values.size} outcomes; give one of each a row")
         if self.classes > 2 and (wrong := ~np.isin(values, range(self.classes)) & ~np.isnan(values)).any():

@@ -31,17 +31,36 @@ _LEAST_COMPARED = 30
 
 @dataclass(frozen=True)
 class Audit:
+    """What `audit` found: a `verdict`, and the figures behind it.
+
+    Parameters
+    ----------
+    rows, ties, skipped : int
+        How many rows were scored, were ties, and lacked a prediction or an outcome.
+    diagnosis : Diagnosis
+        The verdict, its explanation and its evidence.
+    scores : dict
+        Of the model as given, on every row.
+    reliability : DataFrame
+        A row for each bin that is used, with a 95% band for its frequency.
+    calibrators : DataFrame
+        The same scores for the raw model and each calibrator, out of sample, on the rows after warm-up.
+
+    Examples
+    --------
+    >>> predictions = pd.DataFrame({"p": [0.9, 0.1] * 200, "outcome": [1, 0, 1, 0, 1, 0, 0, 1] * 50})
+    >>> found = cs.audit(predictions, "p")
+    >>> found.verdict, round(found.scores["ece"], 2)
+    ('overconfident', 0.15)
+    """
+
     rows: int
     ties: int
     skipped: int
-    """Rows without a prediction or an outcome."""
     diagnosis: Diagnosis
     scores: dict[str, float]
-    """Of the model as given, on every row."""
     reliability: pd.DataFrame
-    """A row for each bin that is used, with a 95% band for its frequency."""
     calibrators: pd.DataFrame
-    """The same scores for the raw model and each calibrator, out of sample, on the rows after warm-up."""
 
     @property
     def verdict(self) -> str:
@@ -84,16 +103,17 @@ def audit(
     p, logits, y, steps, skipped = load_predictions(table, probability, logit, outcome)
     rows = np.arange(len(y))
     overlaps = measure_overlap(logits, y, rows - steps.searchsorted(steps - delay, side="right"))
+    _, level_overlap = overlaps
 
     by_bin = reliability(p, y, bins)
-    low, high = outcome_bands(by_bin, overlaps[1])
+    low, high = outcome_bands(by_bin, level_overlap)
     delays = steps.searchsorted(steps + delay) - rows
     forecasts = {"raw": p}
     for calibrator in (kind() for kind in CALIBRATORS if kind is not Uncalibrated):
         forecasts[calibrator.type] = walk_forward(calibrator, logits, y, delay=delays)
     common = ~np.isnan(sum(forecasts.values()))
     compared = {
-        name: {"rows": common.sum()} | _scores(values[common], y[common], bins, overlaps[1])
+        name: {"rows": common.sum()} | _scores(values[common], y[common], bins, level_overlap)
         for name, values in forecasts.items()
         if common.sum() >= _LEAST_COMPARED
     }
@@ -102,7 +122,7 @@ def audit(
         ties=int((y == 0.5).sum()),
         skipped=skipped,
         diagnosis=diagnose(logits, y, overlaps),
-        scores=_scores(p, y, bins, overlaps[1]),
+        scores=_scores(p, y, bins, level_overlap),
         reliability=pd.DataFrame(by_bin._asdict() | {"low": low, "high": high}),
         calibrators=pd.DataFrame.from_dict(compared, "index").rename_axis("calibrator"),
     )

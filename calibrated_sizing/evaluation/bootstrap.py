@@ -93,7 +93,9 @@ class Bootstrap:
 
     def difference(self, first: Floats, second: Floats) -> Difference:
         """For figures that are near enough to means: Student's interval on the draws' spread."""
-        value, drawn, freedom = float(first[0] - second[0]), (first - second)[1:], self.blocks - 1
+        value = float(first[0] - second[0])
+        drawn = (first - second)[1:]
+        freedom = self.blocks - 1
         if self.blocks < LEAST_BLOCKS:
             return Difference(value)
         error = float(drawn.std()) * math.sqrt(self.blocks / freedom)
@@ -104,7 +106,8 @@ class Bootstrap:
 
     def skewed_difference(self, first: Floats, second: Floats) -> Difference:
         """For drawdowns: the draws' own percentiles."""
-        value, drawn = float(first[0] - second[0]), (first - second)[1:]
+        value = float(first[0] - second[0])
+        drawn = (first - second)[1:]
         if self.blocks < LEAST_BLOCKS:
             return Difference(value)
         low, high = np.quantile(drawn, [0.025, 0.975]).tolist()

@@ -51,12 +51,19 @@ def performance(equity: Floats, per_year: float) -> dict[str, float]:
 
 @compiled
 def _moments(returns: Floats) -> tuple[float, float, float, float, float]:
-    count, squares, cubes, fourths, below_peak, lowest = len(returns), 0.0, 0.0, 0.0, 1.0, 1.0
+    """The mean, sample deviation, skew, kurtosis (3 if normal) and greatest drawdown of simple returns for a bar."""
+    count = len(returns)
     mean = returns.sum() / max(count, 1)
+    squares = cubes = fourths = np.float64(0)  # unlike Python's zero, this can be divided by
+    below_peak = lowest = 1.0
     for value in returns:
         gap = value - mean
-        squares, cubes, fourths = squares + gap**2, cubes + gap**3, fourths + gap**4
+        squares += gap**2
+        cubes += gap**3
+        fourths += gap**4
         below_peak = min(below_peak * (1 + value), 1.0)
         lowest = min(lowest, below_peak)
-    shape = cubes * math.sqrt(count) / squares**1.5, fourths * count / squares**2
-    return mean, math.sqrt(squares / max(count - 1, 1)), shape[0], shape[1], 1 - lowest
+    deviation = math.sqrt(squares / max(count - 1, 1))
+    skew = cubes * math.sqrt(count) / squares**1.5
+    kurtosis = fourths * count / squares**2
+    return mean, deviation, skew, kurtosis, 1 - lowest

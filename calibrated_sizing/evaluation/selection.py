@@ -16,7 +16,9 @@ def confidence_set(growths: Floats) -> Floats:
 
     A row of `growths` is a run's mean, then its means under shared bootstrap draws.
     """
-    p_values, left, so_far = np.ones(len(growths)), np.arange(len(growths)), 0.0
+    p_values = np.ones(len(growths))
+    left = np.arange(len(growths))
+    so_far = 0.0
     while len(left) > 1:
         behind = growths[left].mean(axis=0) - growths[left]
         noise = behind[:, 1:] - behind[:, :1]
@@ -27,7 +29,8 @@ def confidence_set(growths: Floats) -> Floats:
         statistics = behind[:, 0] / errors[:, 0]
         so_far = max(so_far, np.mean((noise / errors).max(axis=0) >= statistics.max()))
         worst = statistics >= statistics.max() - 1e-9
-        p_values[left[worst]], left = so_far, left[~worst]
+        p_values[left[worst]] = so_far
+        left = left[~worst]
     return p_values
 
 
@@ -52,7 +55,9 @@ def overfitting_probability(growths: Floats) -> float:
     `growths` has a row for each variant and an even number of periods (Bailey, Borwein, Lopez de Prado
     and Zhu, 2017). A tie counts as half.
     """
-    periods, total, below = growths.shape[1], growths.sum(axis=1), []
+    periods = growths.shape[1]
+    total = growths.sum(axis=1)
+    below = []
     for chosen in combinations(range(periods), periods // 2):
         inside = growths @ np.isin(np.arange(periods), chosen)
         outside = total - inside

@@ -15,6 +15,11 @@ from calibrated_sizing.rules.base import FittedRule, RuleLearner, rows_used
 _LINEAR, _ECDF, _RAMP, _SIGMOID = range(4)
 _LEAST_ROWS = 10
 
+# Where the search for a curve may go, in deviations of the past confidences from their mean.
+_LOWEST_MIDDLE, _HIGHEST_MIDDLE = -8, 2
+_LEAST_LOG_WIDTH, _MOST_LOG_WIDTH = -2.5, 2
+_FIRST_STEP, _LEAST_STEP = 0.5, 0.03
+
 
 class _Curve(Record):
     """In units of confidence. A `width` of 0 is no bet."""
@@ -35,14 +40,38 @@ class _OnWindow(FittedRule):
 
 
 class Linear(_OnWindow):
-    """The confidence, rescaled from 0 to 1 between the smallest and the largest past one."""
+    """The confidence, rescaled from 0 to 1 between the smallest and the largest past one.
+
+    Parameters
+    ----------
+    weight : float, default 1
+        The weight of a full-size bet, as a share of equity.
+    window : int, default 1000
+        Resolved signals used, of those whose confidence was above a half.
+
+    Examples
+    --------
+    >>> pipeline = cs.Pipeline(rule=cs.Linear(weight=0.5, window=250))
+    """
 
     type: Literal["linear"] = "linear"
     shape: ClassVar[int] = _LINEAR
 
 
 class Ecdf(_OnWindow):
-    """The share of past confidences that were no higher."""
+    """The share of past confidences that were no higher.
+
+    Parameters
+    ----------
+    weight : float, default 1
+        The weight of a full-size bet, as a share of equity.
+    window : int, default 1000
+        Resolved signals used, of those whose confidence was above a half.
+
+    Examples
+    --------
+    >>> pipeline = cs.Pipeline(rule=cs.Ecdf(weight=0.5, window=250))
+    """
 
     type: Literal["ecdf"] = "ecdf"
     shape: ClassVar[int] = _ECDF
@@ -54,14 +83,42 @@ class _Optimal(_OnWindow):
 
 
 class OptimalLinear(_Optimal):
-    """a p + b, clipped to 0 and 1, with the a >= 0 and b that gave past signals the best Sharpe ratio."""
+    """a p + b, clipped to 0 and 1, with the a >= 0 and b that gave past signals the best Sharpe ratio.
+
+    Parameters
+    ----------
+    weight : float, default 1
+        The weight of a full-size bet, as a share of equity.
+    window : int, default 1000
+        Resolved signals used, of those whose confidence was above a half.
+    refit_every : int, default 50
+        New resolved signals between fits.
+
+    Examples
+    --------
+    >>> pipeline = cs.Pipeline(rule=cs.OptimalLinear(window=500, refit_every=20))
+    """
 
     type: Literal["optimal_linear"] = "optimal_linear"
     shape: ClassVar[int] = _RAMP
 
 
 class OptimalSigmoid(_Optimal):
-    """The logistic function of a p + b, with the a >= 0 and b that gave past signals the best Sharpe ratio."""
+    """The logistic function of a p + b, with the a >= 0 and b that gave past signals the best Sharpe ratio.
+
+    Parameters
+    ----------
+    weight : float, default 1
+        The weight of a full-size bet, as a share of equity.
+    window : int, default 1000
+        Resolved signals used, of those whose confidence was above a half.
+    refit_every : int, default 50
+        New resolved signals between fits.
+
+    Examples
+    --------
+    >>> pipeline = cs.Pipeline(rule=cs.OptimalSigmoid(window=500, refit_every=20))
+    """
 
     type: Literal["optimal_sigmoid"] = "optimal_sigmoid"
     shape: ClassVar[int] = _SIGMOID
@@ -77,7 +134,9 @@ class _Learner(RuleLearner):
 
     def weigh(self, forecasts: Records[Forecast], costs: Floats, past: Floats, known: Ints) -> Floats:
         new = forecasts["confidence"].copy()
-        history, _, window, actions, ends = self.window.plan(*rows_used(past, past[:, 0] > 0.5, known), new > 0.5)
+        past_confidences, _ = past.T
+        rows, rows_known = rows_used(past, past_confidences > 0.5, known)
+        history, _, window, actions, ends = self.window.plan(rows, rows_known, new > 0.5)
         confidences, returns = history.T.copy()
         shares = _shares(self.curve, self._rule.shape, confidences, returns, window, actions, ends, new)
         return self._rule.weight * shares
@@ -101,11 +160,13 @@ def _shares(
     for i in range(len(new)):
         if actions[i] == NO_FIT:
             continue
-        p, end = new[i], ends[i]
+        p = new[i]
+        end = ends[i]
         first = max(end - window, 0)
         if shape == _ECDF:
             shares[i] = _rank(confidences[first:end], p)
         elif shape == _LINEAR:
+            # The window is scanned again only when one of its extremes has left it.
             if min(lowest_at, highest_at) < first:
                 lowest_at = highest_at = scanned = first
             for row in range(scanned, end):
@@ -123,6 +184,7 @@ def _shares(
 
 @compiled
 def _rank(past: Floats, p: float) -> float:
+    """The share of `past` confidences that are no higher than `p`."""
     below = 0
     for i in range(len(past)):
         below += past[i] <= p
@@ -131,31 +193,40 @@ def _rank(past: Floats, p: float) -> float:
 
 @inlined
 def _curve(x: float, shape: int) -> float:
+    """The share of a full-size bet at `x` widths above the middle. The ramp has the sigmoid's slope there."""
     return min(max(0.5 + x / 4, 0.0), 1.0) if shape == _RAMP else float(1 / (1 + np.exp(-x)))
 
 
 @compiled
 def _fit_curve(curve: _Curve, confidences: Floats, returns: Floats, shape: int) -> None:
-    """A coarse grid, then a pattern search. The width is 0, for no bet, if no curve made money.
+    """Set `curve` to the best for these resolved signals: a coarse grid, then a pattern search.
 
-    A Sharpe ratio ignores scale, so the curve's middle stays within two deviations of the mean confidence.
+    The width is 0, for no bet, if no curve made money. A Sharpe ratio ignores scale, so the curve's middle is kept
+    from going far above the mean confidence, where every bet would be tiny.
     """
-    mean, deviation = confidences.mean(), max(confidences.std(), 1e-9)
+    mean = confidences.mean()
+    deviation = max(confidences.std(), 1e-9)
     standard = (confidences - mean) / deviation
-    best, middle, log_width = 0.0, 0.0, 0.0
+    best = middle = log_width = 0.0
     for trial_middle in range(-4, 3):
         for trial_width in range(-2, 2):
             sharpe = _sharpe(standard, returns, float(trial_middle), float(trial_width), shape)
             if sharpe > best:
-                best, middle, log_width = sharpe, float(trial_middle), float(trial_width)
-    step = 0.5
-    while best > 0 and step > 0.03:
+                best = sharpe
+                middle, log_width = float(trial_middle), float(trial_width)
+    step = _FIRST_STEP
+    while best > 0 and step > _LEAST_STEP:
         before = best
         for across, up in (step, 0.0), (-step, 0.0), (0.0, step), (0.0, -step):
-            if -8 <= middle + across <= 2 and -2.5 <= log_width + up <= 2:
+            if (
+                _LOWEST_MIDDLE <= middle + across <= _HIGHEST_MIDDLE
+                and _LEAST_LOG_WIDTH <= log_width + up <= _MOST_LOG_WIDTH
+            ):
                 sharpe = _sharpe(standard, returns, middle + across, log_width + up, shape)
                 if sharpe > best * (1 + 1e-5):
-                    best, middle, log_width = sharpe, middle + across, log_width + up
+                    best = sharpe
+                    middle += across
+                    log_width += up
         step /= 2 if best == before else 1
     curve.middle = mean + middle * deviation
     curve.width = deviation * math.exp(log_width) * (best > 0)
@@ -163,9 +234,11 @@ def _fit_curve(curve: _Curve, confidences: Floats, returns: Floats, shape: int) 
 
 @compiled
 def _sharpe(standard: Floats, returns: Floats, middle: float, log_width: float, shape: int) -> float:
+    """The Sharpe ratio, for one trade, of sizing `returns` by this curve of their `standard` confidences."""
     total = square = 0.0
     steepness = math.exp(-log_width)
     for i in range(len(standard)):
         gain = _curve((standard[i] - middle) * steepness, shape) * returns[i]
-        total, square = total + gain, square + gain * gain
+        total += gain
+        square += gain * gain
     return total / math.sqrt(max(len(standard) * square - total * total, 1e-300))

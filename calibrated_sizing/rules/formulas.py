@@ -25,7 +25,17 @@ class _Scaled(FormulaRule):
 
 
 class Fixed(_Scaled):
-    """A constant weight on the favoured side."""
+    """A constant weight on the favoured side.
+
+    Parameters
+    ----------
+    weight : float, default 1
+        The weight of a full-size bet, as a share of equity.
+
+    Examples
+    --------
+    >>> pipeline = cs.Pipeline(rule=cs.Fixed(weight=0.5))
+    """
 
     type: Literal["fixed"] = "fixed"
 
@@ -34,7 +44,17 @@ class Fixed(_Scaled):
 
 
 class Confidence(_Scaled):
-    """The probability itself."""
+    """The probability itself.
+
+    Parameters
+    ----------
+    weight : float, default 1
+        The weight of a full-size bet, as a share of equity.
+
+    Examples
+    --------
+    >>> pipeline = cs.Pipeline(rule=cs.Confidence(weight=0.5))
+    """
 
     type: Literal["confidence"] = "confidence"
 
@@ -43,7 +63,20 @@ class Confidence(_Scaled):
 
 
 class DePrado(_Scaled):
-    """2 Phi(z) - 1, where z = (p - 1/2) / sqrt(p (1 - p)) (Lopez de Prado, 2018)."""
+    """2 Phi(z) - 1, where z = (p - 1/2) / sqrt(p (1 - p)) (Lopez de Prado, 2018).
+
+    Parameters
+    ----------
+    weight : float, default 1
+        The weight of a full-size bet, as a share of equity.
+
+    Examples
+    --------
+    >>> rule = cs.DePrado()
+    >>> rule.share(np.array([0.55, 0.75])).round(2).tolist()
+    [0.08, 0.44]
+    >>> pipeline = cs.Pipeline(rule=rule)
+    """
 
     type: Literal["de_prado"] = "de_prado"
 
@@ -54,7 +87,17 @@ class DePrado(_Scaled):
 
 
 class VolatilityTarget(FormulaRule):
-    """The same risk on every bet, whatever the confidence: a control."""
+    """The same risk on every bet, whatever the confidence: a control.
+
+    Parameters
+    ----------
+    target : float, default 0.1
+        Yearly standard deviation of each symbol's position, as a share of equity.
+
+    Examples
+    --------
+    >>> pipeline = cs.Pipeline(rule=cs.VolatilityTarget(target=0.15))
+    """
 
     type: Literal["volatility_target"] = "volatility_target"
     target: float = Field(0.1, gt=0, le=5)

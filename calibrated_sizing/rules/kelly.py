@@ -22,7 +22,24 @@ class _OnPayoffs(FormulaRule):
 
 
 class Kelly(_OnPayoffs):
-    """A fraction of edge over second moment, after costs and the uncertainty of the edge."""
+    """A fraction of edge over second moment, after costs and the uncertainty of the edge.
+
+    Parameters
+    ----------
+    fraction : float, default 0.25
+        Share of the growth-optimal weight. Beyond 1 there is more risk and less growth.
+    tolerance : mapping, optional
+        In place of `fraction`: at most this `chance` of ever falling `drawdown` below the starting equity.
+    joint : bool, default True
+        Solve for all symbols' weights together, allowing for their correlation.
+
+    Examples
+    --------
+    >>> pipeline = cs.Pipeline(rule=cs.Kelly(fraction=0.5))
+    >>> careful = cs.Kelly(tolerance={"drawdown": 0.2, "chance": 0.05})
+    >>> careful.fraction is None
+    True
+    """
 
     type: Literal["kelly"] = "kelly"
     fraction: float | None = Field(0.25, gt=0, le=2)
@@ -53,7 +70,17 @@ class Kelly(_OnPayoffs):
 
 
 class KellyBinary(_OnPayoffs):
-    """The textbook p/L - (1 - p)/W, which takes every win and every loss to be of average size."""
+    """The textbook p/L - (1 - p)/W, which takes every win and every loss to be of average size.
+
+    Parameters
+    ----------
+    fraction : float, default 0.25
+        Share of the textbook weight.
+
+    Examples
+    --------
+    >>> pipeline = cs.Pipeline(rule=cs.KellyBinary(fraction=0.1))
+    """
 
     type: Literal["kelly_binary"] = "kelly_binary"
     fraction: float = Field(0.25, gt=0, le=2)

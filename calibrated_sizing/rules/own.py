@@ -33,7 +33,31 @@ class Bet(NamedTuple):
 
 
 class OwnRule(UserClass, FittedRule):
-    """A class whose `size(signal)` gives an unsigned weight. It may also have `fit(probabilities, returns)`."""
+    """A class whose `size(signal)` gives an unsigned weight. It may also have `fit(probabilities, returns)`.
+
+    Parameters
+    ----------
+    model : class or object
+        Your class, or an instance to copy.
+    type : str
+        In place of `model`: "file.py:Class" or "package.module:Class".
+    window : int, default 1000
+        Resolved signals given to `fit`.
+    refit_every : int, default 50
+        New ones between fits.
+    **arguments
+        Passed to your constructor, as is any setting above that you give and that it names.
+
+    Examples
+    --------
+    >>> class Threshold:
+    ...     def __init__(self, least):
+    ...         self.least = least
+    ...
+    ...     def size(self, signal):
+    ...         return 0.5 if signal.probability > self.least else 0.0
+    >>> pipeline = cs.Pipeline(rule=cs.OwnRule(model=Threshold, least=0.55))
+    """
 
     model_config = UserClass.model_config
 
