@@ -1,9 +1,5 @@
 """The one thing that calibration hands to sizing: what a signal is expected to earn, and at what risk."""
 
-import math
-
-import numpy as np
-
 from calibrated_sizing._support.compiled import compiled, inlined
 from calibrated_sizing._support.records import Record, Records
 from calibrated_sizing.calibration.base import Calibrated
@@ -18,10 +14,10 @@ class Forecast(Record):
     side: float
     """The only side on which the signal may be traded; 0 for none."""
     expected_move: float
-    uncertainty: float
-    """The expected move's standard error."""
-    risk: float
-    """The root mean square return."""
+    estimate_variance: float
+    """Its uncertainty: the square of its standard error."""
+    second_moment: float
+    """Its risk: the mean square return."""
     yearly_volatility: float
     """The symbol's."""
     confidence: float
@@ -56,7 +52,7 @@ def fill_forecasts(
         forecast.slope = answer.slope
         forecast.intercept = answer.intercept
         forecast.yearly_volatility = risks[signals[i].row].yearly_volatility
-        forecast.risk = np.sqrt(p * payoff.win_square + (1 - p) * payoff.loss_square)
+        forecast.second_moment = p * payoff.win_square + (1 - p) * payoff.loss_square
         if signals[i].side != 0:
             _forecast_trade(forecast, signals[i].side, payoff, answer)
         else:
@@ -94,7 +90,7 @@ def _set_uncertainty(forecast: Forecast, payoff: Payoff, answer: Calibrated, fro
     """`from_payoffs` is the variance that the mean win and loss bring. Where wins pay no more than losses,
     the probability says nothing of the move."""
     spread = payoff.win + payoff.loss
-    forecast.uncertainty = math.sqrt((answer.undiscounted_error * spread) ** 2 + from_payoffs)
+    forecast.estimate_variance = (answer.undiscounted_error * spread) ** 2 + from_payoffs
     if spread <= 0:
         forecast.expected_move = 0.0
 

@@ -95,10 +95,10 @@ def _kelly(forecasts: Records[Forecast], costs: Floats, sizes: Records[Size], fr
     """Fill in each size as `fraction` of the discounted edge over the second moment."""
     for i in range(len(forecasts)):
         forecast, size = forecasts[i], sizes[i]
-        if forecast.risk > 0:
-            size.risk = forecast.risk
-            size.edge = discount(forecast.expected_move, forecast.uncertainty**2)
-            _set_weight(size, fraction * size.edge / forecast.risk**2, forecast.worst_loss, costs[i])
+        if forecast.second_moment > 0:
+            size.risk = math.sqrt(forecast.second_moment)
+            size.edge = discount(forecast.expected_move, forecast.estimate_variance)
+            _set_weight(size, fraction * size.edge / forecast.second_moment, forecast.worst_loss, costs[i])
 
 
 @compiled
