@@ -170,6 +170,7 @@ def test_random_dialects_read_back_equal(seed, tmp_path):
         sep=separator, index=False, quoting=pick(0, 1), lineterminator=pick("\n", "\r\n")
     )
     read_back = read(tmp_path, pick("", "\ufeff", "Prices for 2010\n\n") + text + pick("", "\n\n"))
+    frame.index = frame.index.as_unit("us")  # as read; pandas 2 makes nanoseconds
     pd.testing.assert_frame_equal(read_back.iloc[:, :4], frame, check_freq=False, rtol=1e-12)
 
 
