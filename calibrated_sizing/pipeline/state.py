@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from calibrated_sizing._support.errors import InputError, listed
 from calibrated_sizing._support.files import replacing
+from calibrated_sizing._support.history import History
 from calibrated_sizing._support.user_code import UserClass
 from calibrated_sizing.pipeline.migrations import Columns, SavedState, migrated
 from calibrated_sizing.pipeline.settings import UNNAMED, RunSettings
@@ -56,11 +57,17 @@ def restore_state(stream: Stream, state: SavedState, path: Path) -> None:
     _check_same(state, stream, path)
     with _naming_damage(path):
         restored = [
-            (owner, attribute, _shaped_like(getattr(owner, attribute), state.arrays[name], name))
+            (owner, attribute, _shaped_like(_blank(owner, attribute), state.arrays[name], name))
             for name, owner, attribute in stream.saved_arrays()
         ]
     for owner, attribute, array in restored:
         setattr(owner, attribute, array)
+
+
+def _blank(owner: Any, attribute: str) -> NDArray[Any]:
+    """A history may have grown to any length, even one that starts with a row."""
+    array: NDArray[Any] = getattr(owner, attribute)
+    return array[:0] if isinstance(owner, History) else array
 
 
 def _by_column(array: NDArray[Any]) -> NDArray[Any] | Columns:
