@@ -1,3 +1,4 @@
+import re
 import runpy
 
 import pytest
@@ -10,11 +11,17 @@ import calibrated_sizing as cs
 def test_example_strategies_trade(path, capsys):
     runpy.run_path(str(path), run_name="__main__")
     printed = capsys.readouterr().out
-    assert ("Final equity" in printed and "1,000,000" not in printed) or "2018-12-31" in printed
+    if path.stem == "live_model":
+        decided = re.findall(r"(\d{4}-\d\d-\d\d) +0\.\d+ +-?\d\.\d+", printed)
+        assert decided == ["2018-12-27", "2018-12-28", "2018-12-31"], "only the bars after the restart, with numbers"
+    else:
+        equity = int(re.fullmatch(r"Final equity.*: ([\d,]+)\n", printed)[1].replace(",", ""))
+        assert 500_000 < equity != 1_000_000
 
 
 def test_yaml_compares_rules_on_a_users_strategy():
     comparison = cs.run(ROOT / "configs/own_strategy.yaml")
+    assert set(comparison.orders["run"]) == set(comparison.summary.index)
     for _, orders in comparison.orders.groupby("run"):
         assert orders["units"].cumsum().min() == 0, "its sells close its longs exactly"
     assert comparison.summary["pnl"].nunique() == len(comparison.summary)

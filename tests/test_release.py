@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pandas as pd
@@ -14,7 +15,7 @@ def test_the_manual_lists_every_setting_and_public_name():
     schema = json.loads(command("schema").stdout)
     settings = {name for model in (schema, *schema["$defs"].values()) for name in model.get("properties", ())}
     assert [name for name in settings if f"`{name}`" not in manual] == []
-    assert [name for name in cs.__all__ if f"cs.{name}" not in manual] == []
+    assert [name for name in cs.__all__ if not re.search(rf"cs\.{name}\b", manual)] == []
 
 
 def test_what_format_1_stored_still_opens(tmp_path):

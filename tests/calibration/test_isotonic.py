@@ -18,12 +18,14 @@ def rolled(calibrator, logits=LOGITS, outcomes=OUTCOMES):
 @pytest.mark.parametrize("digits", [1, 9], ids=["tied", "distinct"])
 def test_isotonic_matches_scikit_learn_short_of_certainty(digits):
     logits = LOGITS.round(digits)
-    ours = rolled(cs.Isotonic(window=400), logits)
+    ours, checked = rolled(cs.Isotonic(window=400), logits), 0
     for row in ROWS:
         fit = IsotonicRegression(out_of_bounds="clip").fit(logits[row - 400 : row], OUTCOMES[row - 400 : row])
         inner = fit.X_thresholds_[(fit.y_thresholds_ > 0) & (fit.y_thresholds_ < 1)]
         if inner[0] <= logits[row] <= inner[-1]:
+            checked += 1
             assert ours[row] == pytest.approx(fit.predict([logits[row]])[0])
+    assert checked > 30
     curve = cs.Isotonic().fit(logits, OUTCOMES).predict(np.linspace(-9, 9, 999))
     assert 0 < curve[0] < curve[-1] < 1
     assert np.diff(curve).min() > -1e-12

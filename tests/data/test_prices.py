@@ -181,4 +181,5 @@ def test_the_vendors_exports():
         assert len(frame) == expected["rows"], name
         assert [frame.index[0], frame.index[-1]] == [pd.Timestamp(expected[f"{end}_time"]) for end in ("first", "last")]
         assert frame["close"].iloc[[0, -1]].tolist() == [expected["first_close"], expected["last_close"]], name
-        assert sorted(set(frame.get("symbol", expected["symbols"]))) == expected["symbols"]
+        if "symbol" in frame or len(expected["symbols"]) > 1:
+            assert sorted(set(frame["symbol"])) == expected["symbols"], name

@@ -65,5 +65,6 @@ def test_killing_a_process_as_it_saves_loses_nothing(tmp_path):
         ) as saver:
             assert saver.stdout.readline()
             time.sleep(pause)
+            assert saver.poll() is None, "it should still be saving"
             saver.kill()
         pd.testing.assert_frame_equal(cs.Pipeline.load(tmp_path / "state").update(FRAME), expected)
