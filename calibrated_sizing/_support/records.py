@@ -61,11 +61,11 @@ class Record(_Row):
 
     @classmethod
     def zeros(cls, count: int, **shapes: int | tuple[int, ...]) -> "Records[Self]":
-        return cast("Records[Self]", np.zeros(count, cls.layout(**shapes) if shapes else cls.DTYPE))
+        return np.zeros(count, cls.layout(**shapes) if shapes else cls.DTYPE)  # type: ignore[return-value]
 
     @classmethod
     def empty(cls, count: int) -> "Records[Self]":
-        return cast("Records[Self]", np.empty(count, cls.DTYPE))
+        return np.empty(count, cls.DTYPE)  # type: ignore[return-value]
 
     @classmethod
     def one(cls, **values: Any) -> "Records[Self]":
@@ -77,7 +77,7 @@ class Record(_Row):
 
     @classmethod
     def from_tuples(cls, rows: Sequence[tuple[Any, ...]]) -> "Records[Self]":
-        return cast("Records[Self]", np.array(rows, cls.DTYPE))
+        return np.array(rows, cls.DTYPE)  # type: ignore[return-value]
 
 
 def shaped(*shape: int) -> Any:

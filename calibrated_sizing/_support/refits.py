@@ -50,7 +50,6 @@ class RefitWindow(Stateful):
         """Add `rows`, of which signal i may use the first `known[i]`. Only signals that are `wanted` get a fit."""
         history, start = self.history.extend(rows)
         actions, ends = np.zeros(len(known), np.int64), np.empty(len(known), np.int64)
-        wanted = np.ones(len(known), bool) if wanted is None else wanted
         _plan(self.counts, start, len(rows), known, wanted, self._least_rows, self._refit_every, actions, ends)
         return Refits(history, start, self._window, actions, ends)
 
@@ -61,7 +60,7 @@ def _plan(
     start: int,
     added: int,
     known: Ints,
-    wanted: Flags,
+    wanted: Flags | None,
     least_rows: int,
     refit_every: int,
     actions: Ints,
@@ -71,7 +70,7 @@ def _plan(
     counts = all_counts[0]
     for i in range(len(known)):
         rows = counts.rows + known[i]
-        if wanted[i] and rows >= least_rows:
+        if (wanted is None or wanted[i]) and rows >= least_rows:
             actions[i] = KEEP_FIT
             if counts.fitted_at == 0 or rows - counts.fitted_at >= refit_every:
                 actions[i] = REFIT

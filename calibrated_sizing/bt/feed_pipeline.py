@@ -28,7 +28,6 @@ from calibrated_sizing.portfolio.positions import Target
 SETTINGS = (*RunSettings.model_fields, "logit", "side", "state")
 
 _BUFFERED_ROWS = 4096
-_FEED_BAR = np.dtype(list(FeedBar.__annotations__.items()))
 
 
 class FeedPipeline:
@@ -188,8 +187,8 @@ class FeedPipeline:
             self._decide(bars)
 
     def _to_bars(self, rows: list[FeedBar]) -> Records[Bar]:
-        table = np.array(rows, _FEED_BAR)
-        return to_bars({name: table[name] for name in FeedBar._fields}, self._kind, self.stream.symbols)
+        values = rows[0] if len(rows) == 1 else zip(*rows, strict=True)
+        return to_bars(dict(zip(FeedBar._fields, values, strict=True)), self._kind, self.stream.symbols)
 
     def _decide(self, bars: Records[Bar]) -> None:
         # Logged a chunk late, because limits that depend on equity act after the pipeline has.

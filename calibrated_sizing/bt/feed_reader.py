@@ -38,10 +38,9 @@ class FeedBar(NamedTuple):
 
 
 def to_bars(columns: dict[str, Any], kind: SignalKind, symbols: Sequence[str]) -> Records[Bar]:
-    """From a feed's columns, in which backtrader leaves a missing high or low as NaN."""
-    for name in "high", "low":
-        columns[name] = np.where(np.isnan(columns[name]), columns["close"], columns[name])
-    return build_bars({name: values for name, values in columns.items() if name != "side" or kind.has_side}, symbols)
+    if not kind.has_side:
+        columns.pop("side", None)
+    return build_bars(columns, symbols)
 
 
 class FeedReader:
@@ -90,12 +89,16 @@ class FeedReader:
         score, flat_score = kind.score_of(self._logit() if self._logit else None)
         self.saw_a_logit |= score == score
         side = float(self._side() or 0.0) if self._side else 0.0
+        high = high if high == high else close
+        low = low if low == low else close
         time = adapter.from_day_number(day)
         return FeedBar(first, high, low, close, score, flat_score, side, self._cost(close), time, self.number)
 
     def whole(self) -> dict[str, Any]:
         """The columns of every bar of a preloaded feed."""
         columns: dict[str, Any] = {name: adapter.whole_line(getattr(self.feed.lines, name)) for name in PRICES}
+        for name in "high", "low":
+            columns[name] = np.where(np.isnan(columns[name]), columns["close"], columns[name])
         columns["score"], _ = as_scores(adapter.whole_line(self._logit_line))
         self.saw_a_logit = not np.isnan(columns["score"]).all()
         if self.has_sides:

@@ -3,7 +3,7 @@
 The rows of one time are a step. Files, frames, single bars and backtrader's feeds all come through `build_bars`.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,18 +49,23 @@ class Bar(Record):
 _BLANK = Bar.one(
     score=np.nan, flat_score=np.nan, take_profit=np.nan, stop_loss=np.nan, outcome=np.nan, resolves=FROM_PRICES
 )
+_BLANK_VALUES = dict(zip(Bar.FIELDS, _BLANK.item(), strict=True))
 
 
-def build_bars(columns: Mapping[str, Any], symbols: Sequence[str]) -> Records[Bar]:
+def build_bars(columns: dict[str, Any], symbols: Sequence[str]) -> Records[Bar]:
     """Checked bars, in the order given, from arrays or constants named as in `Bar`.
 
     `time` and `close` are required, and stand for one bar if they are numbers. A missing price is the close.
     With a `side`, a row whose side is 0 or NaN has no signal. With an `outcome`, a row that lacks it or its
     time is traded but never learned from.
     """
-    bars = _BLANK.repeat(getattr(columns["time"], "size", 1))
-    for name, values in {**dict.fromkeys(PRICES, columns["close"]), **columns}.items():
-        bars[name] = values
+    given = dict.fromkeys(PRICES, columns["close"]) | columns
+    if isinstance(given["time"], int):
+        bars = Bar.from_tuples([tuple((_BLANK_VALUES | given).values())])
+    else:
+        bars = _BLANK.repeat(len(given["time"]))
+        for name, values in given.items():
+            bars[name] = values
     if (row := _tidy(bars, "side" in columns, "outcome" in columns)) >= 0:
         raise InputError(f"{symbols[bars[row].symbol]}: {_fault(bars[row])}")
     return bars

@@ -31,6 +31,9 @@ class Delisting(Record):
     symbol: int
 
 
+NO_DELISTINGS = Delisting.empty(0)
+
+
 class TradeLog(NamedTuple):
     """What a chunk of bars did to the trades."""
 
@@ -81,18 +84,9 @@ class TradeTracker(Stateful):
         opened, released, resolved, resolved_at, unresolved, delistings = _follow_trades(
             self._plan, *state, bars, risks, trades, outcomes, lists
         )
-        log = TradeLog(
-            bars=bars,
-            risks=risks,
-            trades=trades[:opened],
-            carried=len(self.trades),
-            released=released,
-            resolved=resolved,
-            outcomes=outcomes[: len(resolved)],
-            resolved_at=resolved_at,
-            unresolved=unresolved,
-            delistings=delistings.view(Delisting.DTYPE),  # type: ignore[arg-type]
-        )
+        gone = delistings.view(Delisting.DTYPE) if len(delistings) else NO_DELISTINGS
+        results = released, resolved, outcomes[: len(resolved)], resolved_at, unresolved
+        log = TradeLog(bars, risks, trades[:opened], len(self.trades), *results, gone)  # type: ignore[arg-type]
         self.trades = trades.take(unresolved)
         return log
 

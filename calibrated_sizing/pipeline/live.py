@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from calibrated_sizing._support.errors import InputError, listed, suggest
 from calibrated_sizing._support.records import Records
-from calibrated_sizing.calibration.base import to_temperature
+from calibrated_sizing.calibration.base import NO_SKILL_TEMPERATURE
 from calibrated_sizing.data.arrays import as_shares
 from calibrated_sizing.data.bars import AWAITED, NEVER, Bar, build_bars, sort_bars
 from calibrated_sizing.data.clock import show_time, to_microseconds
@@ -106,11 +106,10 @@ class Pipeline:
         columns |= {"time": stamp, "symbol": number, "close": close, "score": score, "flat_score": flat_score}
         if await_outcome:
             columns["resolves"] = AWAITED
-        row = self._decide(build_bars(columns, self._stream.symbols), equity)[0]
-        temperature = float(to_temperature(np.asarray(row.slope)))
-        return Decision(
-            float(row.target_weight), float(row.probability), float(row.uncertainty), temperature, LIMITS[row.limit]
-        )
+        rows = self._decide(build_bars(columns, self._stream.symbols), equity)
+        row = dict(zip(Trace.FIELDS, rows.item(), strict=True))
+        temperature = 1 / max(row["slope"], 1 / NO_SKILL_TEMPERATURE)
+        return Decision(row["target_weight"], row["probability"], row["uncertainty"], temperature, LIMITS[row["limit"]])
 
     def update(self, frame: pd.DataFrame, equity: float | None = None) -> pd.DataFrame:
         """Take many bars: a history to warm up on, or several symbols' bars of one time.

@@ -9,7 +9,7 @@ from calibrated_sizing._support.records import Records
 from calibrated_sizing._support.saved import Stateful
 from calibrated_sizing.data.bars import Bar, end_of_step
 from calibrated_sizing.outcomes.symbols import BarRisk
-from calibrated_sizing.outcomes.tracker import Delisting, TradeLog
+from calibrated_sizing.outcomes.tracker import NO_DELISTINGS, Delisting, TradeLog
 from calibrated_sizing.portfolio.correlation import Correlation, CorrelationState, correlation_among, learn_step
 from calibrated_sizing.portfolio.joint import Unknown, solve
 from calibrated_sizing.portfolio.limits import (
@@ -61,10 +61,7 @@ class Allocator(Stateful):
         _hold_others(number, target, held, volatilities, exposures, bar, risk)
         correlations = correlation.state, correlation.products, correlation.has_started
         settings = self._bounds, self._joint, BESIDE_HELD
-        _allocate_steps(*settings, exposures, *correlations, bar, risk, _NO_DELISTINGS, target)
-
-
-_NO_DELISTINGS = Delisting.empty(0)
+        _allocate_steps(*settings, exposures, *correlations, bar, risk, NO_DELISTINGS, target)
 
 
 @compiled
