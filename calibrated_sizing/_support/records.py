@@ -9,18 +9,19 @@ quotes[0].price = 99.5      # one row, which is a view
 quotes["price"].mean()      # one column
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeAlias, TypeVar, cast, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from calibrated_sizing._support.compiled import Floats, register_record
+from calibrated_sizing._support.compiled import Floats, Ints, compiled, register_record
 
 Int32: TypeAlias = Annotated[int, "32 bits"]
 SmallInts: TypeAlias = NDArray[np.uint8]
 
+_FEW = 64
 _NUMBERS: dict[Any, type] = {float: np.float64, int: np.int64, Int32: np.int32}
 _ARRAYS: dict[Any, type] = {Floats: np.float64, SmallInts: np.uint8}
 
@@ -61,11 +62,11 @@ class Record(_Row):
 
     @classmethod
     def zeros(cls, count: int, **shapes: int | tuple[int, ...]) -> "Records[Self]":
-        return np.zeros(count, cls.layout(**shapes) if shapes else cls.DTYPE)  # type: ignore[return-value]
+        return _allocate(count, cls.layout(**shapes) if shapes else cls.DTYPE, np.zeros)  # type: ignore[no-any-return]
 
     @classmethod
     def empty(cls, count: int) -> "Records[Self]":
-        return np.empty(count, cls.DTYPE)  # type: ignore[return-value]
+        return _allocate(count, cls.DTYPE, np.empty)  # type: ignore[no-any-return]
 
     @classmethod
     def one(cls, **values: Any) -> "Records[Self]":
@@ -78,6 +79,11 @@ class Record(_Row):
     @classmethod
     def from_tuples(cls, rows: Sequence[tuple[Any, ...]]) -> "Records[Self]":
         return np.array(rows, cls.DTYPE)  # type: ignore[return-value]
+
+
+def _allocate(count: int, dtype: np.dtype[Any], usual: Callable[..., Any]) -> Any:
+    """NumPy visits every field when it makes, copies or takes records. For a single bar that is most of the time."""
+    return np.ndarray(count, dtype, bytearray(count * dtype.itemsize)) if count <= _FEW else usual(count, dtype)
 
 
 def shaped(*shape: int) -> Any:
@@ -107,3 +113,28 @@ class Records(np.ndarray[Any, Any], Generic[Row]):
         def __iter__(self) -> Iterator[Row]: ...  # type: ignore[override]
         def take(self, rows: Any) -> Self: ...  # type: ignore[override]
         def repeat(self, count: int) -> Self: ...  # type: ignore[override]
+
+
+def repeated(row: Records[Row], count: int) -> Records[Row]:
+    """`count` copies of an array's only row."""
+    return np.ndarray(count, row.dtype, bytearray(row.tobytes()) * count)  # type: ignore[return-value]
+
+
+def take(records: Records[Row], rows: Ints) -> Records[Row]:
+    taken: Records[Row] = _allocate(len(rows), records.dtype, np.empty)
+    _take(records, rows, taken)
+    return taken
+
+
+@compiled
+def _take(records: Records[Row], rows: Ints, taken: Records[Row]) -> None:
+    """Fill in `taken` with these `rows` of `records`."""
+    for i in range(len(rows)):
+        taken[i] = records[rows[i]]
+
+
+@compiled
+def copy_rows(records: Records[Row], into: Records[Row]) -> None:
+    """Put `records` at the start of `into`."""
+    for i in range(len(records)):
+        into[i] = records[i]

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from calibrated_sizing._support.compiled import Floats, Ints
 from calibrated_sizing._support.errors import InputError
-from calibrated_sizing._support.records import Record, Records
+from calibrated_sizing._support.records import Record, Records, repeated
 from calibrated_sizing._support.refits import RefitWindow
 from calibrated_sizing._support.saved import Stateful
 from calibrated_sizing._support.settings import Choice
@@ -37,7 +37,7 @@ _BLANK = Calibrated.one(**dict.fromkeys(Calibrated.FIELDS, np.nan))
 
 
 def blank_answers(count: int) -> Records[Calibrated]:
-    return _BLANK.repeat(count)
+    return repeated(_BLANK, count)
 
 
 def to_temperature(slope: Floats) -> Floats:

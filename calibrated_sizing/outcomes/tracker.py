@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calibrated_sizing._support.compiled import Ints, compiled, inlined
-from calibrated_sizing._support.records import Record, Records
+from calibrated_sizing._support.records import Record, Records, take
 from calibrated_sizing._support.saved import Stateful
 from calibrated_sizing.data.bars import NEVER, NOT_YET, Bar
 from calibrated_sizing.outcomes.label import FillTime, Label
@@ -87,7 +87,7 @@ class TradeTracker(Stateful):
         gone = delistings.view(Delisting.DTYPE) if len(delistings) else NO_DELISTINGS
         results = released, resolved, outcomes[: len(resolved)], resolved_at, unresolved
         log = TradeLog(bars, risks, trades[:opened], len(self.trades), *results, gone)  # type: ignore[arg-type]
-        self.trades = trades.take(unresolved)
+        self.trades = take(trades, unresolved)
         return log
 
 

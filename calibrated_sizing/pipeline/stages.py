@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calibrated_sizing._support.compiled import Floats, Ints, compiled
-from calibrated_sizing._support.records import Records, Row
+from calibrated_sizing._support.records import Records, Row, copy_rows, take
 from calibrated_sizing._support.saved import Stateful
 from calibrated_sizing.calibration.base import Calibrated
 from calibrated_sizing.calibration.forecast import Forecast, fill_forecasts
@@ -84,7 +84,7 @@ class OutcomeStage(Stateful):
             return self.payoffs[group.number].estimate(signals, group.outcomes, group.known)
 
         signals = log.signals
-        return Observation(log, groups, _for_each(groups, signals, estimate), bars["cost"][signals["row"]])
+        return Observation(log, groups, _for_each(groups, signals, estimate), bars["cost"].take(signals["row"]))
 
 
 class ForecastStage(Stateful):
@@ -124,7 +124,7 @@ class WeightStage(Stateful):
     def weigh(self, observation: Observation, forecasts: Records[Forecast]) -> Decisions:
         log = observation.log
         sizes = Size.zeros(len(log.trades))
-        sizes[: log.carried] = self.open_sizes
+        copy_rows(self.open_sizes, sizes)
         new = sizes[log.carried :]
         note_sides(forecasts, new)
         if isinstance(self._rule, FormulaRule):
@@ -134,7 +134,7 @@ class WeightStage(Stateful):
         if self._max_risk:
             limit_signals(log.signals, log.risks, new, self._max_risk)
         _wait_for_history(observation.payoffs, new, self._outcomes_needed)
-        self.open_sizes = sizes.take(log.unresolved)
+        self.open_sizes = take(sizes, log.unresolved)
         targets = self.positions.average(log, sizes)
         self.allocator.set_weights(log, targets)
         return Decisions(observation, forecasts, new, targets)

@@ -48,7 +48,7 @@ class Allocator(Stateful):
         """Fill in each target's `weight` and `limit`."""
         correlation = self.correlation.state, self.correlation.products, self.correlation.has_started
         settings = self._bounds, self._joint, self._sharing
-        _allocate_steps(*settings, self.exposures, *correlation, log.bars, log.risks, log.delistings, targets)
+        allocate(*settings, self.exposures, *correlation, log.bars, log.risks, log.delistings, targets)
 
     def limit_beside(
         self, number: int, target: Records[Target], held: Floats, volatilities: Floats, correlation: Correlation
@@ -61,7 +61,7 @@ class Allocator(Stateful):
         _hold_others(number, target, held, volatilities, exposures, bar, risk)
         correlations = correlation.state, correlation.products, correlation.has_started
         settings = self._bounds, self._joint, BESIDE_HELD
-        _allocate_steps(*settings, exposures, *correlations, bar, risk, NO_DELISTINGS, target)
+        allocate(*settings, exposures, *correlations, bar, risk, NO_DELISTINGS, target)
 
 
 @compiled
@@ -84,8 +84,8 @@ def _hold_others(
 
 
 @compiled
-def _allocate_steps(
-    bounds: Records[Bounds],
+def allocate(
+    bounds_row: Records[Bounds],
     joint: bool,
     sharing: int,
     exposures: Records[Exposure],
@@ -97,7 +97,8 @@ def _allocate_steps(
     delistings: Records[Delisting],
     targets: Records[Target],
 ) -> None:
-    """At each step, free delisted symbols' room, learn the step's returns, and `allocate`."""
+    """Set the weights of each step's targets, on what is known at its close."""
+    bounds = bounds_row[0]
     start = gone = 0
     while start < len(bars):
         end = end_of_step(bars, start)
@@ -107,44 +108,28 @@ def _allocate_steps(
             gone += 1
         if len(products) > 1 and sharing != BESIDE_HELD:
             learn_step(correlation_state, products, has_started, bars[start:end], risks[start:end])
-        allocate(bounds[0], joint, sharing, exposures, correlation_state, products, bars, risks, targets, start, end)
+        for row in range(start, end):
+            exposure, target = exposures[bars[row].symbol], targets[row]
+            _move_into_band(exposure, target)
+            limit_symbol(bounds, target)
+            exposure.weight = 0.0
+            exposure.wanted = abs(target.weight)
+            exposure.risk = target.risk
+            exposure.yearly_volatility = risks[row].yearly_volatility
+        if joint and sharing == TOGETHER:
+            _size_jointly(bounds, exposures, correlation_state, products, bars[start:end], targets[start:end])
+        if joint and sharing == BESIDE_HELD:
+            _allow_for_held(exposures, correlation_state, products, bars[start].symbol, targets[start])
+        if sharing != ALONE:
+            limit_totals(bounds, exposures, targets, start, end)
+        for row in range(start, end):
+            exposures[bars[row].symbol].weight = targets[row].weight
+        if sharing != ALONE and math.isfinite(bounds.max_volatility):
+            step = bars[start:end], targets[start:end]
+            limit_volatility(
+                bounds.max_volatility, exposures, correlation_state, products, *step, sharing == BESIDE_HELD
+            )
         start = end
-
-
-@inlined
-def allocate(
-    bounds: Bounds,
-    joint: bool,
-    sharing: int,
-    exposures: Records[Exposure],
-    correlation_state: Records[CorrelationState],
-    products: Floats,
-    bars: Records[Bar],
-    risks: Records[BarRisk],
-    targets: Records[Target],
-    start: int,
-    end: int,
-) -> None:
-    """Set the weights of one step's targets, from `start` to `end`, on what is known at its close."""
-    for row in range(start, end):
-        exposure, target = exposures[bars[row].symbol], targets[row]
-        _move_into_band(exposure, target)
-        limit_symbol(bounds, target)
-        exposure.weight = 0.0
-        exposure.wanted = abs(target.weight)
-        exposure.risk = target.risk
-        exposure.yearly_volatility = risks[row].yearly_volatility
-    if joint and sharing == TOGETHER:
-        _size_jointly(bounds, exposures, correlation_state, products, bars[start:end], targets[start:end])
-    if joint and sharing == BESIDE_HELD:
-        _allow_for_held(exposures, correlation_state, products, bars[start].symbol, targets[start])
-    if sharing != ALONE:
-        limit_totals(bounds, exposures, targets, start, end)
-    for row in range(start, end):
-        exposures[bars[row].symbol].weight = targets[row].weight
-    if sharing != ALONE and math.isfinite(bounds.max_volatility):
-        step = bars[start:end], targets[start:end]
-        limit_volatility(bounds.max_volatility, exposures, correlation_state, products, *step, sharing == BESIDE_HELD)
 
 
 @inlined
