@@ -1,4 +1,4 @@
-# Every sizing rule, with and without calibration, on the quickstart's real data.
+# Every sizing rule, with and without calibration, on real NASDAQ bars.
 prices: ../data/nasdaq.csv
 signals: ../data/nasdaq_logits.csv
 label: {horizon: 5}

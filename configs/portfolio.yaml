@@ -1,7 +1,6 @@
 # Five SIMULATED, correlated stocks, sized together and each alone.
 prices: ../data/simulated_stocks.csv
 signals: ../data/simulated_stocks.csv
-pooled: true
 calibrators:
   raw: {type: none}
   adaptive: {type: adaptive}

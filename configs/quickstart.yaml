@@ -1,14 +1,14 @@
-# Real NASDAQ bars, and a small neural network's out-of-sample logits for the next five days.
-prices: ../data/nasdaq.csv
-signals:
-  path: ../data/nasdaq_logits.csv
-  logit: logit
-label: {horizon: 5}
+# 34 real futures, and walk-forward logits for the next 20 days from gradient boosting on trend and carry.
+# The prices derive from Robert Carver's pysystemtrade; data/README.md has the credit and the caveats.
+prices: {path: ../data/futures.csv.gz, start: 1994-01-01}
+signals: {path: ../data/futures_logits.csv.gz, logit: logit}
+label: {horizon: 20}
 calibrators:
   raw: {type: none}
-  temperature: {type: temperature, window: 500}
+  temperature: {type: temperature}
   adaptive: {type: adaptive}
 rules:
   kelly: {type: kelly, fraction: 0.25}
-limits: {max_weight: 1, max_gross: 1}
-broker: {cash: 1000000, commission: 0.0002, slippage: 0.0001, fill: next_open}
+rebalance: weekly
+limits: {max_weight: 5, max_gross: 20} # short-rate futures move so little that they need large weights
+broker: {cash: 1000000, commission: 0.0001, fill: next_open} # the file has closes alone, so this is the next close

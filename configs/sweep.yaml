@@ -1,4 +1,4 @@
-# For `calibrated-sizing sweep`: which window and which fraction, on the quickstart's real data?
+# For `calibrated-sizing sweep`: which window and which fraction, on real NASDAQ bars?
 prices: ../data/nasdaq.csv
 signals: ../data/nasdaq_logits.csv
 label: {horizon: 5}

@@ -36,21 +36,27 @@ class Refits(NamedTuple):
 
 
 class RefitWindow(Stateful):
-    """A rolling window of rows with `columns` numbers each. A `window` of None keeps them all."""
+    """A rolling window of rows with `columns` numbers each. A `window` of None keeps them all.
+
+    A fit waits for `refit_every` new rows, or for the share `refit_share` of those in the window if that is more.
+    """
 
     SAVED = ("counts", "history")
 
-    def __init__(self, window: int | None, least_rows: int, refit_every: int, columns: int) -> None:
-        self._window, self._least_rows, self._refit_every = window or _EVERYTHING, least_rows, refit_every
+    def __init__(
+        self, window: int | None, least_rows: int, refit_every: int, columns: int, refit_share: float = 0.0
+    ) -> None:
+        self._window = window or _EVERYTHING
+        self._schedule = least_rows, refit_every, refit_share, self._window
         self.counts = _Counts.zeros(1)
         # Enough to make the last fit again.
-        self.history = History(window and window + refit_every, (np.float64, columns))
+        self.history = History(window and window + max(refit_every, int(refit_share * window)), (np.float64, columns))
 
     def plan(self, rows: Floats, known: Ints, wanted: Flags | None = None) -> Refits:
         """Add `rows`, of which signal i may use the first `known[i]`. Only signals that are `wanted` get a fit."""
         history, start = self.history.extend(rows)
         actions, ends = np.zeros(len(known), np.int64), np.empty(len(known), np.int64)
-        _plan(self.counts, start, len(rows), known, wanted, self._least_rows, self._refit_every, actions, ends)
+        _plan(self.counts, start, len(rows), known, wanted, *self._schedule, actions, ends)
         return Refits(history, start, self._window, actions, ends)
 
 
@@ -63,6 +69,8 @@ def _plan(
     wanted: Flags | None,
     least_rows: int,
     refit_every: int,
+    refit_share: float,
+    window: int,
     actions: Ints,
     ends: Ints,
 ) -> None:
@@ -72,7 +80,9 @@ def _plan(
         rows = counts.rows + known[i]
         if (wanted is None or wanted[i]) and rows >= least_rows:
             actions[i] = KEEP_FIT
-            if counts.fitted_at == 0 or rows - counts.fitted_at >= refit_every:
+            if counts.fitted_at == 0 or rows - counts.fitted_at >= max(
+                refit_every, int(refit_share * min(rows, window))
+            ):
                 actions[i] = REFIT
                 counts.fitted_at = rows
         ends[i] = start + counts.fitted_at - counts.rows

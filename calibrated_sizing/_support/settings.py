@@ -58,7 +58,7 @@ class Settings(BaseModel, metaclass=_ShortErrors):
             if key not in fields:
                 if cls.model_config["extra"] == "forbid":
                     raise ValueError(f"unknown key {key!r}; {suggest(key, fields)}")
-            elif isinstance(value, bool) and fields[key].annotation is not bool:
+            elif isinstance(value, bool) and fields[key].annotation not in (bool, bool | None):
                 raise ValueError(f"{key} is {str(value).lower()}, but it is not a switch; give it a value")
         return given
 

@@ -17,6 +17,7 @@ from calibrated_sizing.evaluation.reliability import brier, ece, log_loss, mce
 from calibrated_sizing.execution.costs import set_expected_costs
 from calibrated_sizing.execution.fast_engine import replay
 from calibrated_sizing.execution.fills import Execution, Usage, measure_usage
+from calibrated_sizing.pipeline.notices import event_cautions, years_needed
 from calibrated_sizing.pipeline.settings import RunSettings
 from calibrated_sizing.pipeline.stages import Decisions, ForecastStage, OutcomeStage, WeightStage
 from calibrated_sizing.portfolio.limits import LIMITS
@@ -58,7 +59,7 @@ class Backtester:
         if not (self.is_traded & ~np.isnan(self.outcomes)).any():
             raise InputError(
                 f"signals: {len(self.observation.log.resolved):,} resolved in all, but trading starts after "
-                f"{warm_up} for a symbol; give more history, or lower `min_history`"
+                f"{warm_up}; give more history, or lower `min_history`"
             )
         released = self.signals["released"]
         last = self.market.bars["time"][released.max() if released.min() >= 0 else -1]
@@ -81,6 +82,9 @@ class Backtester:
         return float(
             np.mean([group.outcomes["level_overlap"][-1] for group in self.observation.groups if len(group.outcomes)])
         )
+
+    def event_cautions(self) -> list[str]:
+        return event_cautions(self.observation.log, self.market.symbols, self.market.zone)
 
     def leak_cautions(self) -> list[str]:
         decided = ~np.isnan(self.outcomes) & (self.outcomes != 0.5)
@@ -148,8 +152,15 @@ class Backtester:
             "under_one_lot": execution.too_small,
             "ruined": execution.ruined,
             "at_limit": 1 - shares[NO_LIMIT],
+            **self._record_figures(run),
             **{f"at_{name}": share for name, share in zip(LIMITS[1:], shares[1:], strict=True)},
         }
+
+    def _record_figures(self, run: Run) -> dict[str, float]:
+        """At the end of the span."""
+        last = run.decisions.targets[self._rows.stop - 1]
+        figures = {name: float(getattr(last, name)) for name in ("record_sharpe", "evidence", "believed_sharpe")}
+        return figures | {"years_needed": years_needed(last.evidence, last.record_sharpe)}
 
     def forecast_figures(self, forecasts: Records[Forecast]) -> dict[str, float]:
         """Scored on the same signals for every calibrator."""

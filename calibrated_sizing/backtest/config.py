@@ -27,6 +27,7 @@ from calibrated_sizing.execution.account import Account, Broker, Holding, Instru
 from calibrated_sizing.outcomes.label import Label
 from calibrated_sizing.pipeline.settings import RunSettings, default_calibrator
 from calibrated_sizing.portfolio.limits import Limits
+from calibrated_sizing.portfolio.schedule import Rebalance
 from calibrated_sizing.rules import AnyRule
 from calibrated_sizing.rules.kelly import Kelly
 from calibrated_sizing.signals.kinds import SignalKind
@@ -44,9 +45,11 @@ class Config(Settings):
     signals: Signals
     label: Label = Label()
     calibrators: dict[Name, AnyCalibrator] | None = Field(None, min_length=1)
-    pooled: bool = False
-    """One calibrator and one record of payoffs for all symbols, in place of one each."""
+    pooled: bool | None = None
+    """All symbols share one calibrator, unless false. If true, a window counts all their outcomes."""
     rules: dict[Name, AnyRule] = Field({"kelly": Kelly()}, min_length=1)
+    rebalance: Rebalance = "every_bar"
+    """When positions may change: every_bar, on dates with signals, weekly, monthly, or every so many bars."""
     limits: Limits = Limits()
     broker: Broker = Broker()
     instruments: dict[Name, Instrument] = Field(default_factory=dict)
@@ -162,6 +165,7 @@ class Config(Settings):
             "account": self.account,
             "reverse": self.reverse,
             "pooled": self.pooled,
+            "rebalance": self.rebalance,
             "warm_up": max(self.warm_up, *waits),
         }
         return {
@@ -222,7 +226,8 @@ def sizer_settings(config: ConfigLike, run: str | None = None) -> dict[str, Any]
         usual_side=sides.pop() if sides in ({"long"}, {"short"}) else None,
     )
     # Left out where they say nothing, so that the caller can pass them beside these.
-    return {key: value for key, value in settings if value or key not in ("cost", "usual_side", "reverse")}
+    unsaid = {key for key in ("cost", "usual_side", "reverse") if not getattr(settings, key)}
+    return {key: value for key, value in settings if key not in unsaid}
 
 
 def _with_setting(content: Any, key: str, value: Any, shorthand: str) -> dict[str, Any]:

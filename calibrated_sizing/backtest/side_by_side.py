@@ -17,6 +17,7 @@ from calibrated_sizing.calibration.logistic import Uncalibrated
 from calibrated_sizing.data.clock import show_time, to_index
 from calibrated_sizing.evaluation.performance import performance, to_returns
 from calibrated_sizing.execution.fills import REASONS
+from calibrated_sizing.pipeline.notices import evidence_note, jump_notes
 from calibrated_sizing.pipeline.trace import to_frame, trace
 
 _FRACTIONS = (0.05, 0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
@@ -137,7 +138,7 @@ class SideBySide:
 
     @property
     def notes(self) -> list[str]:
-        """What was read, the cautions, and where no skill was found."""
+        """What was read, the cautions, where no skill was found, and how much evidence each track record holds."""
         shares = (
             self._figures_by_run["no_skill"]
             .set_axis([name for name, _ in self.config.run_settings()])
@@ -148,13 +149,21 @@ class SideBySide:
             f"{name} found no skill in the model on {share:.0%} of signals."
             for name, share in shares[shares > 0.25].items()
         ]
-        return [self.backtester.market.summary, *self.cautions, *no_skill]
+        figures = self._figures_by_run[["evidence", "record_sharpe", "believed_sharpe"]].dropna(subset="evidence")
+        records = [f"{name}: {evidence_note(*row)}" for name, row in figures.iterrows()]
+        jumps = jump_notes(self.backtester.observation.log)
+        return [self.backtester.market.summary, *self.cautions, *jumps, *no_skill, *records]
 
     @cached_property
     def cautions(self) -> list[str]:
         """Anything that changes how the figures should be taken."""
         notes = [*self.backtester.market.cautions, *self.backtester.leak_cautions()]
-        notes += self.config.engine_notes
+        notes += self.backtester.event_cautions() + self.config.engine_notes
+        notes += [
+            f"{name} takes the model at its word, so `prior_sharpe` does not apply to it."
+            for name, settings in self.run_settings.items()
+            if settings.ignores_beliefs and not any(one.has_track_record for one in self.run_settings.values())
+        ]
         for name, (_, execution) in self.runs.items():
             if execution.ruined:
                 when = show_time(self.equity.index[len(execution.equity) - 1])

@@ -16,9 +16,10 @@ from calibrated_sizing._support.records import Records
 from calibrated_sizing.bt import adapter, broker_rules
 from calibrated_sizing.bt.feed_reader import FeedBar, FeedReader, to_bars
 from calibrated_sizing.data.bars import Bar, interleave
+from calibrated_sizing.pipeline.notices import evidence_note
 from calibrated_sizing.pipeline.settings import RunSettings
 from calibrated_sizing.pipeline.stages import Decisions
-from calibrated_sizing.pipeline.state import read_state, restore_state, save_state
+from calibrated_sizing.pipeline.state import read_state, resume, save_state
 from calibrated_sizing.pipeline.stream import Stream
 from calibrated_sizing.pipeline.trace import BLANK_TRACE, Trace, trace
 from calibrated_sizing.portfolio.brackets import Bracket
@@ -43,9 +44,11 @@ class FeedPipeline:
         self.settings = self._make_settings(settings, standalone)
         self._kind = self.settings.kind
         broker_rules.check_equity_is_right(strategy.broker, strategy.datas)
-        self.stream = Stream(self.settings, [one.name for one in self.readers], standalone)
+        names = [one.name for one in self.readers]
         if self._state and self._state.exists():
-            restore_state(self.stream, read_state(self._state), self._state)
+            self.stream = resume(self.settings, names, read_state(self._state), self._state, standalone)
+        else:
+            self.stream = Stream(self.settings, names, standalone)
 
         self._seen_until = self.stream.latest["time"].tolist()
         self._buffer: list[FeedBar] = []
@@ -219,6 +222,14 @@ class FeedPipeline:
             if resolved < needed:
                 fix = "pass side=, so that every bar's logit counts" if self._side_from_orders else "give more history"
                 warnings.warn(f"Nothing was sized: {resolved} of {needed} signals resolved; {fix}", SizingWarning, 2)
+            elif self.settings.has_track_record:
+                self._warn_if_unconvinced()
+
+    def _warn_if_unconvinced(self) -> None:
+        last = self.stream.latest[self.stream.latest["time"].argmax()]
+        if last.evidence <= 0 and last.leverage == 0:
+            note = evidence_note(last.evidence, last.record_sharpe, last.believed_sharpe)
+            warnings.warn(f"The run ends with no position, since {note}", SizingWarning, 3)
 
     def _save(self, path: Path) -> None:
         self._flush()

@@ -200,7 +200,7 @@ def order_target_weight(strategy: Any, data: Any = None, target: float | None = 
         raise InputError(f"order_target_weight: target is {target}; give a finite weight")
     sizer.pipeline.sync()
     number = sizer.pipeline.number_of(feed)
-    if not sizer.pipeline.may_trade(number):
+    if not sizer.pipeline.may_trade(number) or (target is None and sizer.pipeline.latest(number).holds):
         return []
     weight = sizer.target_weight(number) if target is None else target
     price = feed.open[0] if adapter.is_cheating_on_open(strategy, feed) else feed.close[0]

@@ -1,11 +1,12 @@
 """The interface that every calibrator has, and one fit on plain arrays."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NoReturn, Self, TypeAlias
+from numbers import Real
+from typing import Annotated, Any, Literal, NoReturn, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from calibrated_sizing._support.compiled import Floats, Ints
 from calibrated_sizing._support.errors import InputError
@@ -14,7 +15,7 @@ from calibrated_sizing._support.refits import RefitWindow
 from calibrated_sizing._support.saved import Stateful
 from calibrated_sizing._support.settings import Choice
 from calibrated_sizing.calibration.rows import Rows
-from calibrated_sizing.outcomes.trade import Outcome, Trade
+from calibrated_sizing.outcomes.trade import Outcome
 
 
 class Calibrated(Record):
@@ -33,6 +34,10 @@ class Calibrated(Record):
 NO_SKILL_TEMPERATURE = 1e12
 """Stands for the infinite temperature of a slope of zero, so that tables stay finite."""
 
+# 2,500 independent outcomes measure a correlation to 0.02, which is about the size of a real edge.
+_AUTO_HORIZONS, _LONGEST_AUTO_WINDOW, _WINDOW_ON_ARRAYS = 2500, 1_000_000, 500
+_REFIT_SHARE = 0.02
+
 _BLANK = Calibrated.one(**dict.fromkeys(Calibrated.FIELDS, np.nan))
 
 
@@ -44,7 +49,7 @@ def to_temperature(slope: Floats) -> Floats:
     return 1 / np.maximum(slope, 1 / NO_SKILL_TEMPERATURE)
 
 
-Scored: TypeAlias = "Records[Trade] | Records[Outcome]"
+Scored: TypeAlias = Records[Any]
 """Rows with a `score` and a `flat_score`."""
 
 
@@ -61,6 +66,21 @@ class Calibrator(Choice):
 
     min_history: int = Field(100, ge=1)
     """Outcomes needed before the first probability."""
+
+    _auto_window: int | None = None
+    _stretch: int = 1
+
+    @property
+    def trusts_model(self) -> bool:
+        """Whether it takes scores at their word, so that nothing after it corrects them either."""
+        return False
+
+    def in_run(self, horizon: int, symbols: int, stretch: int) -> Self:
+        """A copy for outcomes of this horizon on so many symbols. Its settings count outcomes in units of `stretch`."""
+        copy = self.model_copy()
+        copy._auto_window = min(_AUTO_HORIZONS * horizon * symbols, _LONGEST_AUTO_WINDOW)
+        copy._stretch = stretch
+        return copy
 
     @abstractmethod
     def start(self, classes: int = 2) -> Learner:
@@ -118,19 +138,45 @@ class Calibrator(Choice):
         return self.model_copy(update={"min_history": 1})
 
 
-class Windowed(Calibrator):
-    """A calibrator refit on its most recent outcomes."""
+def _check_window(given: Any) -> Any:
+    if given is None or given == "auto" or (isinstance(given, Real) and 5 <= float(given) <= 1e9 and given % 1 == 0):
+        return given
+    raise ValueError(f"it is {given!r}; use a whole number from 5 to 1,000,000,000, auto, or null")
 
-    window: int | None = Field(500, ge=5, le=10**9)
-    """Outcomes in each fit; null for all so far."""
-    refit_every: int = Field(1, ge=1, le=10**9)
-    """New outcomes between fits."""
 
-    def refit_window(self, columns: int) -> RefitWindow:
-        return RefitWindow(self.window, self.min_history, self.refit_every, columns)
+class Remembering(Calibrator):
+    """A calibrator that keeps its most recent outcomes."""
+
+    window: Annotated[int | Literal["auto"] | None, BeforeValidator(_check_window)] = "auto"
+    """Outcomes in each fit; null for all so far. With auto, 2,500 horizons for each symbol that it serves."""
+
+    @property
+    def outcomes_kept(self) -> int | None:
+        if self.window == "auto":
+            return self._auto_window or _WINDOW_ON_ARRAYS
+        return self.window and self.window * self._stretch
+
+    def with_saved_window(self, window: int | None) -> Self:
+        """In place of `auto`. It does not count as given, so it is not passed to a user's class."""
+        copy = self.changed(window=window)
+        copy.model_fields_set.discard("window")
+        return copy
 
     def _for_one_fit(self) -> Self:
         return super()._for_one_fit().model_copy(update={"window": None})
+
+
+class Windowed(Remembering):
+    """A calibrator refit on its most recent outcomes."""
+
+    refit_every: int = Field(1, ge=1, le=10**9)
+    """New outcomes between fits."""
+
+    def refit_window(self, columns: int, rereads_window: bool = True) -> RefitWindow:
+        """A fit that reads a long `auto` window again is made only when a fair share of that is new."""
+        is_spaced = rereads_window and self.window == "auto" and self._auto_window is not None
+        every = self.refit_every * (self._stretch if self.refit_every > 1 else 1)
+        return RefitWindow(self.outcomes_kept, self.min_history, every, columns, _REFIT_SHARE * is_spaced)
 
 
 class Calibration:

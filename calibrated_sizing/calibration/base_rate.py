@@ -3,23 +3,22 @@
 from typing import Literal
 
 import numpy as np
-from pydantic import Field
 
 from calibrated_sizing._support.compiled import Ints
 from calibrated_sizing._support.history import History
 from calibrated_sizing._support.records import Records
-from calibrated_sizing.calibration.base import Calibrated, Calibrator, Learner, Scored, blank_answers
+from calibrated_sizing.calibration.base import Calibrated, Learner, Remembering, Scored, blank_answers
 from calibrated_sizing.outcomes.trade import Outcome
 
 
-class BaseRate(Calibrator):
+class BaseRate(Remembering):
     """The share of recent outcomes that were wins, by Laplace's rule. A model must beat this.
 
     Parameters
     ----------
     min_history : int, default 100
         Outcomes needed before the first probability.
-    window : int or None, default 500
+    window : int, None or "auto", default "auto"
         Outcomes counted; None for all so far.
 
     Examples
@@ -29,14 +28,9 @@ class BaseRate(Calibrator):
     """
 
     type: Literal["base_rate"] = "base_rate"
-    window: int | None = Field(500, ge=5, le=10**9)
-    """Outcomes counted; null for all so far."""
 
     def start(self, classes: int = 2) -> Learner:
         return _Counter(self)
-
-    def _for_one_fit(self) -> "BaseRate":
-        return BaseRate(window=None, min_history=1)
 
 
 class _Counter(Learner):
@@ -44,7 +38,7 @@ class _Counter(Learner):
 
     def __init__(self, settings: BaseRate) -> None:
         self._settings = settings
-        self.totals = History((settings.window or 0) + 1, (np.float64, 3))
+        self.totals = History((settings.outcomes_kept or 0) + 1, (np.float64, 3))
         self.totals.extend(np.array([[0.0, 0.0, 1.0]]))
 
     def calibrate(self, signals: Scored, outcomes: Records[Outcome], known: Ints) -> Records[Calibrated]:
@@ -54,8 +48,8 @@ class _Counter(Learner):
         now = start - 1 + known
         count, wins, overlap = totals[now].T
         ready = count >= self._settings.min_history
-        if self._settings.window:
-            old_count, old_wins, _ = totals[np.maximum(now - self._settings.window, 0)].T
+        if self._settings.outcomes_kept:
+            old_count, old_wins, _ = totals[np.maximum(now - self._settings.outcomes_kept, 0)].T
             count, wins = count - old_count, wins - old_wins
         p = np.where(ready, (wins + 1) / (count + 2), np.nan)
         answers = blank_answers(len(signals))

@@ -1,19 +1,31 @@
 """The one thing that calibration hands to sizing: what a signal is expected to earn, and at what risk."""
 
+import math
+
 from calibrated_sizing._support.compiled import compiled, inlined
 from calibrated_sizing._support.records import Record, Records
-from calibrated_sizing.calibration.base import Calibrated
+from calibrated_sizing.calibration.probes import Reply
 from calibrated_sizing.outcomes.payoffs import Payoff
+from calibrated_sizing.outcomes.scores import GuardedScore
 from calibrated_sizing.outcomes.symbols import BarRisk
 from calibrated_sizing.outcomes.trade import Trade
 
+_ROUNDING = 1e-12
+
 
 class Forecast(Record):
-    """Returns are of the whole trade, on `side`, before costs. What is not known at the signal's close is NaN."""
+    """Returns are of the whole trade, before costs. What is not known at the signal's close is NaN."""
 
     side: float
-    """The only side on which the signal may be traded; 0 for none."""
+    """The side that the probability favours, or a trade signal's own; 0 for none."""
     expected_move: float
+    """What the model adds to a long's return. A trade signal's is never against its side."""
+    drift: float
+    """What the calibrator expects of a long without the model's help."""
+    typical_move: float
+    """How large `expected_move` is for a score one deviation from the centre."""
+    standard_score: float
+    """The score, in those deviations; for a trade signal, its side."""
     estimate_variance: float
     """Its uncertainty: the square of its standard error."""
     second_moment: float
@@ -27,7 +39,8 @@ class Forecast(Record):
     win_square: float
     loss_square: float
     worst_loss: float
-    """The mean win and loss, their second moments, and the worst loss on record; all positive."""
+    best_win: float
+    """On `side`: the mean win and loss, their second moments, and the extremes on record; all positive."""
     probability: float
     probability_error: float
     slope: float
@@ -39,11 +52,12 @@ class Forecast(Record):
 def fill_forecasts(
     signals: Records[Trade],
     risks: Records[BarRisk],
+    scores: Records[GuardedScore],
     payoffs: Records[Payoff],
-    answers: Records[Calibrated],
+    answers: Records[Reply],
     forecasts: Records[Forecast],
 ) -> None:
-    """Join each signal's calibrated probability to its payoffs. `risks` has a row for each bar."""
+    """Join each signal's calibrated probability to its payoffs. `risks` and `scores` have a row for each bar."""
     for i in range(len(signals)):
         forecast, payoff, answer = forecasts[i], payoffs[i], answers[i]
         p = answer.probability
@@ -56,43 +70,58 @@ def fill_forecasts(
         if signals[i].side != 0:
             _forecast_trade(forecast, signals[i].side, payoff, answer)
         else:
+            guarded = scores[signals[i].row]
+            forecast.standard_score = (guarded.score - guarded.centre) / guarded.deviation if guarded.deviation else 0.0
             _forecast_direction(forecast, payoff, answer)
 
 
 @inlined
-def _forecast_trade(forecast: Forecast, side: float, payoff: Payoff, answer: Calibrated) -> None:
+def _forecast_trade(forecast: Forecast, side: float, payoff: Payoff, answer: Reply) -> None:
     """For a signal with its own side, whose probability is that the trade pays."""
     p = answer.probability
     forecast.side = side
     forecast.confidence = p
     _copy_payoff(forecast, payoff, False)
-    forecast.expected_move = p * payoff.win - (1 - p) * payoff.loss
+    move = p * payoff.win - (1 - p) * payoff.loss
+    forecast.expected_move = 0.0 if move < 0 else side * move
+    forecast.drift = forecast.typical_move = 0.0
+    forecast.standard_score = side
     from_payoffs = p**2 * payoff.win_variance + (1 - p) ** 2 * payoff.loss_variance
     _set_uncertainty(forecast, payoff, answer, from_payoffs)
 
 
 @inlined
-def _forecast_direction(forecast: Forecast, payoff: Payoff, answer: Calibrated) -> None:
+def _forecast_direction(forecast: Forecast, payoff: Payoff, answer: Reply) -> None:
     """For a signal whose probability is that the price rises."""
     p = answer.probability
     forecast.side = 1.0 if p > 0.5 else -1.0 if p < 0.5 else 0.0
     forecast.confidence = 1 - p if p < 0.5 else p
     _copy_payoff(forecast, payoff, forecast.side < 0)
     variance = payoff.win_variance + payoff.loss_variance
-    # Lopsided moves count against a direction signal but never for it: they are not the model's skill.
-    headwind = discount(forecast.side * (payoff.loss - payoff.win), variance) / 2
-    forecast.expected_move = abs(p - 0.5) * (payoff.win + payoff.loss) - headwind
-    _set_uncertainty(forecast, payoff, answer, (p - 0.5) ** 2 * variance)
+    spread = payoff.win + payoff.loss
+    if math.isnan(answer.low):
+        # Lopsided moves count against a model that is taken at its word, but never for it: they are not its skill.
+        headwind = discount(forecast.side * (payoff.loss - payoff.win), variance) / 2
+        move = abs(p - 0.5) * spread - headwind
+        forecast.expected_move = 0.0 if move < 0 else forecast.side * move
+        forecast.drift = forecast.typical_move = 0.0
+        base = 0.5
+    else:
+        base = (answer.low + answer.high) / 2
+        forecast.expected_move = (p - base) * spread if abs(p - base) > _ROUNDING else 0.0
+        forecast.drift = (base - 0.5) * spread
+        forecast.typical_move = abs(answer.high - base) * spread
+    _set_uncertainty(forecast, payoff, answer, (p - base) ** 2 * variance)
 
 
 @inlined
-def _set_uncertainty(forecast: Forecast, payoff: Payoff, answer: Calibrated, from_payoffs: float) -> None:
+def _set_uncertainty(forecast: Forecast, payoff: Payoff, answer: Reply, from_payoffs: float) -> None:
     """`from_payoffs` is the variance that the mean win and loss bring. Where wins pay no more than losses,
     the probability says nothing of the move."""
     spread = payoff.win + payoff.loss
     forecast.estimate_variance = (answer.undiscounted_error * spread) ** 2 + from_payoffs
     if spread <= 0:
-        forecast.expected_move = 0.0
+        forecast.expected_move = forecast.drift = forecast.typical_move = 0.0
 
 
 @inlined
@@ -103,6 +132,7 @@ def _copy_payoff(forecast: Forecast, payoff: Payoff, is_mirrored: bool) -> None:
     forecast.win_square = payoff.loss_square if is_mirrored else payoff.win_square
     forecast.loss_square = payoff.win_square if is_mirrored else payoff.loss_square
     forecast.worst_loss = payoff.best if is_mirrored else payoff.worst
+    forecast.best_win = payoff.worst if is_mirrored else payoff.best
 
 
 @inlined

@@ -36,7 +36,7 @@ class Isotonic(Windowed):
     ----------
     min_history : int, default 100
         Outcomes needed before the first probability.
-    window : int or None, default 500
+    window : int, None or "auto", default "auto"
         Outcomes in each fit; None for all so far.
     refit_every : int, default 1
         New outcomes between fits.
@@ -63,7 +63,7 @@ class VennAbers(Windowed):
     ----------
     min_history : int, default 100
         Outcomes needed before the first probability.
-    window : int or None, default 500
+    window : int, None or "auto", default "auto"
         Outcomes in each fit; None for all so far.
     refit_every : int, default 1
         New outcomes between fits.

@@ -32,6 +32,11 @@ class Logistic(Windowed):
             return {"window": math.ceil(_HALF_LIVES_KEPT * half_life), **given}
         return given
 
+    @property
+    def decay(self) -> float:
+        """What each outcome's weight is multiplied by when another comes."""
+        return float(0.5 ** (1 / (self.half_life * self._stretch))) if self.half_life else 1.0
+
     @abstractmethod
     def features(self, logits: Floats) -> list[Floats | float]: ...
 
@@ -49,7 +54,7 @@ class Temperature(Logistic):
     ----------
     min_history : int, default 100
         Outcomes needed before the first probability.
-    window : int or None, default 500
+    window : int, None or "auto", default "auto"
         Outcomes in each fit; None for all so far.
     refit_every : int, default 1
         New outcomes between fits.
@@ -79,7 +84,7 @@ class Platt(Logistic):
     ----------
     min_history : int, default 100
         Outcomes needed before the first probability.
-    window : int or None, default 500
+    window : int, None or "auto", default "auto"
         Outcomes in each fit; None for all so far.
     refit_every : int, default 1
         New outcomes between fits.
@@ -106,7 +111,7 @@ class Beta(Logistic):
     ----------
     min_history : int, default 100
         Outcomes needed before the first probability.
-    window : int or None, default 500
+    window : int, None or "auto", default "auto"
         Outcomes in each fit; None for all so far.
     refit_every : int, default 1
         New outcomes between fits.
@@ -131,10 +136,10 @@ class _SlidingFit(Learner):
 
     def __init__(self, settings: Logistic, classes: int) -> None:
         self._features, self._classes = settings.features, classes
-        self._decay = 0.5 ** (1 / settings.half_life) if settings.half_life else 1.0
+        self._decay = settings.decay
         features = len(settings.features(np.empty(0)))
         self.fit = blank_fit(features, classes).copy()
-        self.window = settings.refit_window(features + 3 + classes * (classes > 2))
+        self.window = settings.refit_window(features + 3 + classes * (classes > 2), rereads_window=False)
 
     def calibrate(self, signals: Scored, outcomes: Records[Outcome], known: Ints) -> Records[Calibrated]:
         history, start, window, actions, _ = self.window.plan(self._rows(outcomes), known)
@@ -183,6 +188,10 @@ class Uncalibrated(Calibrator):
     type: Literal["none"] = "none"
     min_history: int = Field(0, ge=0)
     """Outcomes to wait for before trading."""
+
+    @property
+    def trusts_model(self) -> bool:
+        return True
 
     def start(self, classes: int = 2) -> Learner:
         return _AsGiven(classes)

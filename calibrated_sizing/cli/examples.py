@@ -5,7 +5,7 @@ from pathlib import Path
 from calibrated_sizing._support.errors import InputError
 from calibrated_sizing._support.files import replacing
 
-_PATTERNS = "configs/*.yaml", "data/*.csv", "data/*.py", "data/README.md", "strategies/*.py"
+_PATTERNS = "configs/*.yaml", "data/*.csv", "data/*.csv.gz", "data/*.py", "data/README.md", "strategies/*.py"
 
 
 def write_examples(folder: Path) -> int:

@@ -8,7 +8,7 @@ from calibrated_sizing._support.compiled import inlined
 from calibrated_sizing._support.records import Records
 from calibrated_sizing.data.bars import Bar
 from calibrated_sizing.execution.account import Holding
-from calibrated_sizing.portfolio.limits import MARGIN, limit_drawdown, restrict
+from calibrated_sizing.portfolio.limits import MARGIN, MAX_DRAWDOWN, limit_drawdown, restrict
 from calibrated_sizing.portfolio.positions import Target
 
 _NEGLIGIBLE_WEIGHT = 1e-3
@@ -34,7 +34,8 @@ def plan_orders(
 ) -> None:
     """Set `order` for the symbols of one step, in rows `start` to `end`, from its closes and the `equity` at them.
 
-    The two limits that need equity, on drawdown and on margin, are written back into the targets.
+    The two limits that need equity, on drawdown and on margin, are written back into the targets. They act
+    even between rebalances.
     """
     limit_drawdown(targets, start, end, drawdown_share)
     needed = 0.0
@@ -49,7 +50,8 @@ def plan_orders(
         holding, target = book[bars[row].symbol], targets[row]
         units = whole_lots(equity * (target.weight / (holding.price * holding.multiplier)), holding.lot_size)
         holding.order = units - holding.units
-        if math.fabs(holding.order) < 1e-11 * abs(units):
+        is_held = target.holds and target.limit != MAX_DRAWDOWN and target.limit != MARGIN
+        if is_held or math.fabs(holding.order) < 1e-11 * abs(units):
             holding.order = 0.0
         elif abs(holding.order) < holding.min_order * (1 - 1e-9) and units != 0:
             holding.order = 0.0 if units * holding.units >= 0 else -holding.units

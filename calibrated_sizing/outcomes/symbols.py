@@ -8,9 +8,14 @@ from calibrated_sizing._support.compiled import compiled, inlined
 from calibrated_sizing._support.records import Record, Records
 from calibrated_sizing.data.bars import Bar
 from calibrated_sizing.data.clock import DAY, YEAR
+from calibrated_sizing.outcomes.events import CAME_ALIVE, HALT, IS_HALTED, JUMP, MISPRINT, WILDEST_MOVE
 
 _FAST_RATE, _SLOW_RATE, _SLOW_SHARE = 0.06, 0.004, 0.2
-_VOLATILITY_BARS = 10
+_VOLATILITY_MOVES = 10
+_EARLY_MOVES, _EARLY_WILDEST = 3, 20.0  # a looser bound, in mean moves, until volatility is known
+_JUMP_FADE, _JUMPS_TO_RESTART = 0.9, 3.0
+# A run of unchanged closes this much longer than the symbol's usual comes by chance once in 100,000 bars.
+_HALT_BARS, _HALT_PER_USUAL, _STILL_RATE = 5, 11.0, 0.02
 _SILENT_DAYS, _SILENT_GAPS = 14, 5
 
 
@@ -19,6 +24,15 @@ class Symbol(Record):
     fast_move: float
     slow_move: float
     """Means of absolute returns, which one outlier moves far less than it does a mean of squares."""
+    jumps: float
+    """A fading count of recent jumps."""
+    before_jump: float
+    """The close before the last bar, if that was a jump; otherwise 0."""
+    usual_still: float
+    still: int
+    """The usual and the present run of unchanged closes."""
+    moves: int
+    """How many the means hold."""
     bars: int
     first_time: int
     time: int
@@ -35,31 +49,76 @@ class BarRisk(Record):
     """The standard deviation of one bar's return."""
     yearly_volatility: float
     shock: float
-    """This bar's return, in units of the volatility known before it."""
+    """This bar's return, in units of the volatility known before it; NaN in a halt."""
+    events: int
+    """See events.py."""
 
 
 @inlined
-def track(symbol: Symbol, bar: Bar) -> float:
-    """Take in the symbol's next bar, and return its shock."""
-    change = bar.close / symbol.close - 1
-    shock = change / _volatility(symbol)
+def track(symbol: Symbol, bar: Bar, risk: BarRisk) -> None:
+    """Take in the symbol's next bar, and fill in its shock and its price's events. A halt teaches nothing."""
+    risk.shock = np.nan
     if symbol.bars == 0:
         symbol.first_time = bar.time
     else:
-        symbol.fast_move += max(_FAST_RATE, 1 / symbol.bars) * (abs(change) - symbol.fast_move)
-        symbol.slow_move += max(_SLOW_RATE, 1 / symbol.bars) * (abs(change) - symbol.slow_move)
         symbol.gap = bar.time - symbol.time
+        risk.events |= _watch_for_halt(symbol, bar.close == symbol.close)
+        if not risk.events & IS_HALTED:
+            risk.shock = (bar.close / symbol.close - 1) / _volatility(symbol)
+            risk.events |= _learn_move(symbol, bar.close)
     symbol.close = bar.close
     symbol.time = bar.time
     symbol.is_delisted = False
     symbol.bars += 1
-    return shock
+
+
+@inlined
+def _watch_for_halt(symbol: Symbol, is_unchanged: bool) -> int:
+    """Returns IS_HALTED during a halt, HALT on the bar that ends one, and otherwise 0."""
+    longest = _HALT_BARS + _HALT_PER_USUAL * symbol.usual_still
+    if is_unchanged:
+        symbol.still += 1
+        return IS_HALTED if symbol.still >= longest else 0
+    event = HALT if symbol.still >= longest else 0
+    symbol.usual_still += _STILL_RATE * (min(symbol.still, longest) - symbol.usual_still)
+    symbol.still = 0
+    return event
+
+
+@inlined
+def _learn_move(symbol: Symbol, close: float) -> int:
+    """Add the move to `close` to the means, as no more than a wild one. Returns its event, or 0.
+
+    A run of jumps shows that the old volatility no longer holds, and it is measured afresh.
+    """
+    size = abs(close / symbol.close - 1)
+    wildest = WILDEST_MOVE * _volatility(symbol)
+    origin = symbol.before_jump
+    symbol.before_jump = 0.0
+    symbol.jumps *= _JUMP_FADE
+    event = 0
+    if size > wildest:
+        is_undone = origin > 0 and abs(math.log(close / origin)) < abs(math.log(symbol.close / origin)) / 4
+        event = MISPRINT if is_undone else JUMP
+        symbol.jumps += -_JUMP_FADE if is_undone else 1.0
+        symbol.before_jump = symbol.close
+        size = wildest
+    elif math.isnan(wildest) and symbol.moves >= _EARLY_MOVES and symbol.slow_move > 0:
+        size = min(size, _EARLY_WILDEST * symbol.slow_move)
+    if symbol.jumps > _JUMPS_TO_RESTART:
+        symbol.moves = 0
+        symbol.jumps = 0.0
+        return CAME_ALIVE
+    symbol.moves += 1
+    symbol.fast_move += max(_FAST_RATE, 1 / symbol.moves) * (size - symbol.fast_move)
+    symbol.slow_move += max(_SLOW_RATE, 1 / symbol.moves) * (size - symbol.slow_move)
+    return event
 
 
 @inlined
 def _volatility(symbol: Symbol) -> float:
     """One bar's. A normal variable's standard deviation is sqrt(pi / 2) times its mean absolute value."""
-    if symbol.bars <= _VOLATILITY_BARS or symbol.slow_move == 0:
+    if symbol.moves < _VOLATILITY_MOVES or symbol.slow_move == 0:
         return np.nan
     return math.sqrt(math.pi / 2) * (symbol.fast_move + _SLOW_SHARE * (symbol.slow_move - symbol.fast_move))
 

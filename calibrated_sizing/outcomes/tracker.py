@@ -9,7 +9,9 @@ from calibrated_sizing._support.compiled import Ints, compiled, inlined
 from calibrated_sizing._support.records import Record, Records, take
 from calibrated_sizing._support.saved import Stateful
 from calibrated_sizing.data.bars import NEVER, NOT_YET, Bar
+from calibrated_sizing.outcomes.events import IS_REPEATED
 from calibrated_sizing.outcomes.label import FillTime, Label
+from calibrated_sizing.outcomes.scores import GuardedScore, ScoreGuard
 from calibrated_sizing.outcomes.symbols import BarRisk, Symbol, describe_risk, newly_delisted, track
 from calibrated_sizing.outcomes.trade import (
     HELD,
@@ -39,7 +41,8 @@ class TradeLog(NamedTuple):
 
     bars: Records[Bar]
     risks: Records[BarRisk]
-    """One for each bar."""
+    scores: Records[GuardedScore]
+    """One of each for each bar."""
     trades: Records[Trade]
     """The `carried` ones from earlier chunks, then one for each new signal."""
     carried: int
@@ -58,7 +61,7 @@ class TradeLog(NamedTuple):
 
 
 class TradeTracker(Stateful):
-    SAVED = ("symbols", "resolved_counts", "trades")
+    SAVED = ("guard", "symbols", "resolved_counts", "trades")
 
     def __init__(self, label: Label, fill: FillTime, groups: Ints) -> None:
         """`groups` gives each symbol the number of the calibrator that it feeds."""
@@ -71,6 +74,7 @@ class TradeTracker(Stateful):
             in_volatility=label.barrier_unit == "volatility",
             fills_next_open=fill == "next_open",
         )
+        self.guard = ScoreGuard(len(groups), int(groups.max()) + 1)
         self.symbols = Symbol.one(time=NOT_YET).repeat(len(groups))
         self.symbols["group"] = groups
         self.resolved_counts = np.zeros(len(groups), np.int64)
@@ -79,14 +83,15 @@ class TradeTracker(Stateful):
     def follow(self, bars: Records[Bar]) -> TradeLog:
         room = len(self.trades) + len(bars)
         risks, trades, outcomes = BarRisk.empty(len(bars)), Trade.empty(room), Outcome.empty(room)
+        scores = self.guard.guard(bars, risks)
         lists = np.empty((4, room), np.int64)
         state = self.symbols, self.resolved_counts, self.trades
         opened, released, resolved, resolved_at, unresolved, delistings = _follow_trades(
-            self._plan, *state, bars, risks, trades, outcomes, lists
+            self._plan, *state, bars, risks, scores, trades, outcomes, lists
         )
         gone = delistings.view(Delisting.DTYPE) if len(delistings) else NO_DELISTINGS
         results = released, resolved, outcomes[: len(resolved)], resolved_at, unresolved
-        log = TradeLog(bars, risks, trades[:opened], len(self.trades), *results, gone)  # type: ignore[arg-type]
+        log = TradeLog(bars, risks, scores, trades[:opened], len(self.trades), *results, gone)  # type: ignore[arg-type]
         self.trades = take(trades, unresolved)
         return log
 
@@ -99,6 +104,7 @@ def _follow_trades(
     carried: Records[Trade],
     bars: Records[Bar],
     risks: Records[BarRisk],
+    scores: Records[GuardedScore],
     trades: Records[Trade],
     outcomes: Records[Outcome],
     lists: Ints,
@@ -126,7 +132,11 @@ def _follow_trades(
 
         symbol = symbols[bar.symbol]
         replaces_signal = bar.time == symbol.time
-        risks[row].shock = np.nan if replaces_signal else track(symbol, bar)
+        if replaces_signal:
+            risks[row].shock = np.nan
+            risks[row].events |= IS_REPEATED
+        else:
+            track(symbol, bar, risks[row])
         describe_risk(symbol, risks[row])
 
         previous = NOBODY
@@ -153,7 +163,7 @@ def _follow_trades(
                 previous = current
             current = trade.next
 
-        if open_trade(trades[opened], bar, plan, risks[row].volatility):
+        if open_trade(trades[opened], bar, scores[row], plan, risks[row].volatility):
             trades[opened].row = row
             trades[opened].resolved_before = resolved_counts[symbol.group]
             _point(trades, oldest, bar.symbol, previous, opened)

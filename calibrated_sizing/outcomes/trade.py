@@ -7,6 +7,8 @@ import numpy as np
 from calibrated_sizing._support.compiled import inlined
 from calibrated_sizing._support.records import Int32, Record
 from calibrated_sizing.data.bars import FROM_PRICES, Bar
+from calibrated_sizing.outcomes.events import WILDEST_MOVE
+from calibrated_sizing.outcomes.scores import GuardedScore
 
 NO_BARRIER, ONE_BARRIER, BOTH_BARRIERS = range(3)
 """What the bar that ended a trade touched."""
@@ -29,6 +31,8 @@ class Trade(Record):
     gain_unit: float
     loss_unit: float
     """The returns in which past payoffs carry over to this trade."""
+    volatility: float
+    """One bar's, at its signal."""
     entry: float
     exit: float
     """NaN while it is open."""
@@ -62,7 +66,7 @@ class Outcome(Record):
     move: float
     """The return on the signal's side (long, for a direction signal), before costs."""
     scaled_move: float
-    """That, in the trade's gain or loss unit."""
+    """That, in the trade's gain or loss unit, and no more than a wild move."""
     slope_overlap: float
     level_overlap: float
     """How many outcomes make one independent one, about a slope and about a base rate."""
@@ -83,7 +87,7 @@ class TradePlan(Record):
 
 
 @inlined
-def open_trade(trade: Trade, bar: Bar, plan: TradePlan, volatility: float) -> bool:
+def open_trade(trade: Trade, bar: Bar, guarded: GuardedScore, plan: TradePlan, volatility: float) -> bool:
     """Start a trade on this bar's signal; False if there is none, or its barriers are not known yet.
 
     `volatility` is one bar's, as known at this close.
@@ -93,19 +97,20 @@ def open_trade(trade: Trade, bar: Bar, plan: TradePlan, volatility: float) -> bo
     trade.stop_loss = plan.stop_loss * unit if math.isnan(bar.stop_loss) else bar.stop_loss
     if math.isnan(bar.score + trade.take_profit + trade.stop_loss):
         return False
-    trade.score = bar.score
+    trade.score = guarded.score
     trade.side = bar.side
     if bar.side == 0 and trade.take_profit != trade.stop_loss:
         if bar.score == 0:
             return False
-        trade.score = abs(bar.score)
+        trade.score = abs(guarded.score)
         trade.side = math.copysign(1.0, bar.score)
-    trade.flat_score = bar.flat_score
+    trade.flat_score = guarded.flat_score
     trade.flat_within = plan.flat * unit if plan.flat else 0.0
     trade.time = bar.time
     trade.symbol = bar.symbol
     trade.outcome = bar.outcome
     trade.resolves = bar.resolves
+    trade.volatility = volatility
     trade.entry = bar.close
     trade.exit = np.nan
     trade.barrier = NO_BARRIER
@@ -177,5 +182,7 @@ def score_trade(trade: Trade, outcome: Outcome, resolved_count: int) -> None:
     outcome.flat_score = trade.flat_score
     outcome.outcome = (1 + sign) / 2 if trade.resolves == FROM_PRICES else trade.outcome
     outcome.move = move
-    outcome.scaled_move = move / (trade.gain_unit if move > 0 else trade.loss_unit)
+    unit = trade.gain_unit if move > 0 else trade.loss_unit
+    wildest = WILDEST_MOVE * max(unit, trade.volatility * math.sqrt(min(trade.age, trade.horizon)))
+    outcome.scaled_move = (math.copysign(wildest, move) if abs(move) > wildest else move) / unit
     outcome.overlapping = resolved_count - trade.resolved_before

@@ -21,7 +21,7 @@ from calibrated_sizing.data.clock import show_time, to_microseconds
 from calibrated_sizing.execution.account import Account
 from calibrated_sizing.pipeline.frames import bar_columns, with_plain_names
 from calibrated_sizing.pipeline.settings import UNNAMED, RunSettings
-from calibrated_sizing.pipeline.state import read_state, restore_state, save_state
+from calibrated_sizing.pipeline.state import read_state, resume, save_state
 from calibrated_sizing.pipeline.stream import Stream
 from calibrated_sizing.pipeline.trace import Trace, to_frame
 from calibrated_sizing.portfolio.limits import LIMITS
@@ -162,7 +162,7 @@ class Pipeline:
         if cost is not None:
             saved["cost"] = cost
         pipeline = cls(settings.pop("symbols", state.symbols), **saved | settings)
-        restore_state(pipeline._stream, state, Path(path))
+        pipeline._stream = resume(pipeline.settings, pipeline._stream.symbols, state, Path(path))
         return pipeline
 
     def _decide(self, bars: Records[Bar], equity: float | None) -> Records[Trace]:

@@ -3,6 +3,7 @@
 import re
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Columns: TypeAlias = dict[str, NDArray[Any]]
@@ -16,6 +17,8 @@ class SavedState(NamedTuple):
     arrays: dict[str, NDArray[Any] | Columns]
     passed: list[str] | None
     """The keys given to the user's own classes, if the file says."""
+    is_partial: bool = False
+    """Whether it is of a format that lacked some of today's state, which then starts afresh."""
 
 
 def migrated(state: SavedState, saved_format: int) -> SavedState:
@@ -55,7 +58,33 @@ def _from_format_1(state: SavedState) -> SavedState:
             arrays |= _split_learner(path.removesuffix("state"), array)
         else:
             arrays[path] = array
-    return state._replace(arrays=arrays)
+    records = {path: array for path, array in arrays.items() if isinstance(array, dict)}
+    symbols, trades = records["outcomes.tracker.symbols"], records["outcomes.tracker.trades"]
+    symbols["moves"] = np.maximum(symbols["bars"] - 1, 0)
+    trades["volatility"] = np.sqrt(trades["gain_unit"] * trades["loss_unit"] / trades["horizon"])
+    groups = range(symbols["group"].max() + 1)
+    scales = np.array([_scale_of_scores(arrays, f"forecasts.learners.{group}.", state.settings) for group in groups])
+    if state.settings["signal"] == "direction" and state.settings["take_profit"] != state.settings["stop_loss"]:
+        scales[:, 0], scales[:, 1] = 0.0, scales[:, 2]  # the calibrator saw the scores without their signs
+    scales[:, -1] *= len(groups) / len(state.symbols)
+    arrays["outcomes.tracker.guard.scales"] = dict(zip(("centre", "spread", "size", "steps"), scales.T, strict=True))
+    rule = state.settings["rule"]
+    rule = rule | {"hold_drift": False, "prior_sharpe": None} if rule["type"] == "kelly" else rule
+    return state._replace(
+        arrays=arrays, settings=state.settings | {"rule": rule, "rebalance": "every_bar"}, is_partial=True
+    )
+
+
+def _scale_of_scores(arrays: dict[str, Any], learner: str, settings: dict[str, Any]) -> list[float]:
+    """Their centre, their mean distances from it and from zero, and their count, as far as a calibrator kept them."""
+    if posterior := arrays.get(f"{learner}posterior"):
+        return [float(posterior[name][0]) for name in ("mean", "spread", "size", "count")]
+    rows = arrays.get(f"{learner}window.history.rows", ())
+    kind = settings["calibrator"]["type"]
+    if not len(rows) or (kind == "temperature" and settings["classes"] > 2):
+        return [0.0] * 4
+    scores = rows[:, {"platt": [1], "beta": [1, 2]}.get(kind, [0])].sum(axis=1)
+    return [scores.mean(), np.abs(scores - scores.mean()).mean(), np.abs(scores).mean(), len(scores)]
 
 
 def _split_learner(prefix: str, columns: Columns) -> dict[str, Columns]:

@@ -14,6 +14,7 @@ from calibrated_sizing.execution.account import Account, Broker, Holding
 from calibrated_sizing.execution.costs import state_cost
 from calibrated_sizing.outcomes.label import FillTime, Label
 from calibrated_sizing.portfolio.limits import Limits
+from calibrated_sizing.portfolio.schedule import Rebalance
 from calibrated_sizing.rules import AnyRule
 from calibrated_sizing.rules.kelly import Kelly
 from calibrated_sizing.signals.kinds import SignalKind, SignalName
@@ -30,7 +31,8 @@ class RunSettings(Label, Limits):
     fill: FillTime = "next_open"
     signal: SignalName = "direction"
     classes: Literal[2, 3] = 2
-    pooled: bool = False
+    pooled: bool | None = None
+    rebalance: Rebalance = "every_bar"
     warm_up: int = Field(0, ge=0)
     """Outcomes to wait for, if more than the calibrator and the rule need."""
     account: Account | None = None
@@ -58,6 +60,16 @@ class RunSettings(Label, Limits):
     @property
     def outcomes_needed(self) -> int:
         return max(self.warm_up, self.rule.outcomes_needed(self.chosen_calibrator.min_history))
+
+    @property
+    def has_track_record(self) -> bool:
+        return self.rule.leverage is not None and not self.chosen_calibrator.trusts_model
+
+    @property
+    def ignores_beliefs(self) -> bool:
+        """Whether it has a prior that no track record will use."""
+        leverage = self.rule.leverage
+        return bool(leverage and leverage.prior_sharpe and not self.has_track_record)
 
     def book(self, symbols: Sequence[str]) -> Records[Holding]:
         """The symbols' lots and costs as stated here. With neither `account` nor `cost`, trading is free."""

@@ -12,8 +12,8 @@ import numpy as np
 from calibrated_sizing._support.compiled import Floats, Ints, compiled
 from calibrated_sizing._support.records import Records, Row, copy_rows, take
 from calibrated_sizing._support.saved import Stateful
-from calibrated_sizing.calibration.base import Calibrated
 from calibrated_sizing.calibration.forecast import Forecast, fill_forecasts
+from calibrated_sizing.calibration.probes import Reply, ask_as_stated, ask_with_probes
 from calibrated_sizing.data.bars import Bar, rows_by_symbol
 from calibrated_sizing.outcomes.overlap import Overlap
 from calibrated_sizing.outcomes.payoffs import Payoff, Payoffs
@@ -23,7 +23,11 @@ from calibrated_sizing.pipeline.settings import RunSettings
 from calibrated_sizing.portfolio.allocation import Allocator
 from calibrated_sizing.portfolio.limits import limit_signals
 from calibrated_sizing.portfolio.positions import Positions, Target
+from calibrated_sizing.portfolio.schedule import Schedule
+from calibrated_sizing.portfolio.track_record import TrackRecord, TrackSettings
 from calibrated_sizing.rules.base import FittedRule, FormulaRule, Size, note_sides
+
+_LONGEST_RULE_STRETCH = 20  # a fitted rule reads its whole window for each signal
 
 
 class Group(NamedTuple):
@@ -61,7 +65,12 @@ class Decisions(NamedTuple):
 
 
 def count_groups(settings: RunSettings, symbols: int) -> int:
-    return 1 if settings.pooled else symbols
+    return symbols if settings.pooled is False else 1
+
+
+def _stretch(settings: RunSettings, symbols: int) -> int:
+    """Unless `pooled` is given, a window counts outcomes for each symbol, so that its span in time is fixed."""
+    return symbols if settings.pooled is None else 1
 
 
 class OutcomeStage(Stateful):
@@ -93,33 +102,39 @@ class ForecastStage(Stateful):
     SAVED = ("learners",)
 
     def __init__(self, settings: RunSettings, symbols: int) -> None:
-        calibrator = settings.chosen_calibrator
-        self.learners = [calibrator.start(settings.classes) for _ in range(count_groups(settings, symbols))]
+        groups = count_groups(settings, symbols)
+        calibrator = settings.chosen_calibrator.in_run(settings.horizon, symbols // groups, _stretch(settings, symbols))
+        self._ask = ask_as_stated if calibrator.trusts_model else ask_with_probes
+        self.learners = [calibrator.start(settings.classes) for _ in range(groups)]
 
     def forecast(self, observation: Observation) -> Records[Forecast]:
-        def calibrate(group: Group, signals: Records[Trade]) -> Records[Calibrated]:
-            return self.learners[group.number].calibrate(signals, group.outcomes, group.known)
+        def ask(group: Group, signals: Records[Trade]) -> Records[Reply]:
+            return self._ask(self.learners[group.number], log, signals, group.outcomes, group.known)
 
-        signals = observation.log.signals
-        answers = _for_each(observation.groups, signals, calibrate)
+        log = observation.log
+        signals = log.signals
+        replies = _for_each(observation.groups, signals, ask)
         forecasts = Forecast.empty(len(signals))
-        fill_forecasts(signals, observation.log.risks, observation.payoffs, answers, forecasts)
+        fill_forecasts(signals, log.risks, log.scores, observation.payoffs, replies, forecasts)
         return forecasts
 
 
 class WeightStage(Stateful):
     """From forecasts to target weights: the rule, the shared position, then `allocate`."""
 
-    SAVED = ("learners", "open_sizes", "positions", "allocator")
+    SAVED = ("learners", "open_sizes", "positions", "schedule", "allocator")
 
     def __init__(self, settings: RunSettings, symbols: int, standalone: bool = False) -> None:
         rule = self._rule = settings.rule
-        self._outcomes_needed, self._max_risk = settings.outcomes_needed, settings.max_risk
+        self._outcomes_needed, self._max_risk = settings.outcomes_needed, settings.max_risk or 0.0
         groups = range(count_groups(settings, symbols))
-        self.learners = [rule.start() for _ in groups] if isinstance(rule, FittedRule) else []
+        stretch = min(_stretch(settings, symbols), _LONGEST_RULE_STRETCH)
+        self.learners = [rule.start(stretch) for _ in groups] if isinstance(rule, FittedRule) else []
         self.open_sizes = Size.empty(0)
         self.positions = Positions(symbols)
-        self.allocator = Allocator(settings, symbols, rule.is_joint, standalone)
+        self.schedule = Schedule(settings.rebalance, symbols)
+        self.allocator = Allocator(settings, symbols, rule.is_joint, standalone, _track_record(settings, symbols))
+        self._has_record = settings.has_track_record
 
     def weigh(self, observation: Observation, forecasts: Records[Forecast]) -> Decisions:
         log = observation.log
@@ -131,12 +146,12 @@ class WeightStage(Stateful):
             self._rule.size(forecasts, observation.costs, new)
         for group in observation.groups if self.learners else ():
             self._size_from_past(group, observation, forecasts, sizes)
-        if self._max_risk:
-            limit_signals(log.signals, log.risks, new, self._max_risk)
+        limit_signals(log.signals, log.risks, new, self._max_risk, not self._has_record)
         _wait_for_history(observation.payoffs, new, self._outcomes_needed)
         self.open_sizes = take(sizes, log.unresolved)
         targets = self.positions.average(log, sizes)
-        self.allocator.set_weights(log, targets)
+        self.schedule.mark(log, targets)
+        self.allocator.set_weights(log, new, targets)
         return Decisions(observation, forecasts, new, targets)
 
     def _size_from_past(
@@ -150,6 +165,18 @@ class WeightStage(Stateful):
         weights = self.learners[group.number].weigh(group.own(forecasts), costs, past, group.known)
         new = sizes[log.carried :]
         new["size"][group.members] = new["side"][group.members] * weights
+
+
+def _track_record(settings: RunSettings, symbols: int) -> TrackRecord:
+    fraction, prior_sharpe = settings.rule.leverage or (0.0, 0.0)
+    track = TrackSettings.one(
+        fraction=fraction,
+        prior_sharpe=prior_sharpe,
+        fills_next_open=settings.fill == "next_open",
+        long_only=settings.long_only,
+    )
+    are_trades = settings.kind.has_side or bool(settings.take_profit or settings.stop_loss)
+    return TrackRecord(track, symbols if settings.has_track_record else 0, settings.horizon, are_trades)
 
 
 @compiled

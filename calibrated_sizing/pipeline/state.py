@@ -5,8 +5,9 @@ raise `FORMAT` and add a step to migrations.py.
 """
 
 import json
+import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from calibrated_sizing._support.errors import InputError, listed
+from calibrated_sizing._support.errors import InputError, SizingWarning, listed
 from calibrated_sizing._support.files import replacing
 from calibrated_sizing._support.history import History
 from calibrated_sizing._support.user_code import UserClass
+from calibrated_sizing.calibration.base import Remembering
 from calibrated_sizing.pipeline.migrations import Columns, SavedState, migrated
 from calibrated_sizing.pipeline.settings import UNNAMED, RunSettings
 from calibrated_sizing.pipeline.stream import Stream
@@ -52,16 +54,35 @@ def read_state(path: Path) -> SavedState:
         )
 
 
-def restore_state(stream: Stream, state: SavedState, path: Path) -> None:
-    """Continue `stream` from what `path` held, which was saved under the same settings."""
+def resume(
+    settings: RunSettings, symbols: Sequence[str], state: SavedState, path: Path, standalone: bool = False
+) -> Stream:
+    """A stream that continues from what `path` held, which was saved under the same settings."""
+    stream = Stream(_with_saved_memory(settings, state), symbols, standalone)
     _check_same(state, stream, path)
     with _naming_damage(path):
-        restored = [
-            (owner, attribute, _shaped_like(_blank(owner, attribute), state.arrays[name], name))
-            for name, owner, attribute in stream.saved_arrays()
-        ]
-    for owner, attribute, array in restored:
-        setattr(owner, attribute, array)
+        for name, owner, attribute in stream.saved_arrays():
+            if name in state.arrays or not state.is_partial:
+                blank = _blank(owner, attribute)
+                setattr(owner, attribute, _shaped_like(blank, state.arrays[name], name, state.is_partial))
+    if state.is_partial and settings.has_track_record:
+        warnings.warn(
+            f"{path} is from a release with no track record. Its calibration, payoffs, open trades and correlations "
+            "go on, with the window and pooling that it had. The record starts afresh, at about half the old sizes "
+            "and without the market's drift; for a full one, warm up a new pipeline on your history",
+            SizingWarning,
+            stacklevel=3,
+        )
+    return stream
+
+
+def _with_saved_memory(settings: RunSettings, state: SavedState) -> RunSettings:
+    """Where `pooled` and `window` were left to us, those of the file."""
+    calibrator, saved = settings.chosen_calibrator, state.settings["calibrator"]
+    if isinstance(calibrator, Remembering) and calibrator.window == "auto" != saved.get("window", "auto"):
+        calibrator = calibrator.with_saved_window(saved["window"])
+    pooled = state.settings["pooled"] if settings.pooled is None else settings.pooled
+    return settings.changed(calibrator=calibrator, pooled=pooled)
 
 
 def _blank(owner: Any, attribute: str) -> NDArray[Any]:
@@ -74,11 +95,11 @@ def _by_column(array: NDArray[Any]) -> NDArray[Any] | Columns:
     return {name: array[name] for name in array.dtype.names} if array.dtype.names else array
 
 
-def _shaped_like(blank: NDArray[Any], saved: NDArray[Any] | Columns, name: str) -> NDArray[Any]:
+def _shaped_like(blank: NDArray[Any], saved: NDArray[Any] | Columns, name: str, is_partial: bool) -> NDArray[Any]:
     """An array of `blank`'s type. Only one that starts empty may have another length."""
     columns = saved if isinstance(saved, dict) else {"": saved}
-    array = np.zeros((len(blank) or len(next(iter(columns.values()))), *blank.shape[1:]), blank.dtype)
-    for field in blank.dtype.names or [""]:
+    array = blank.copy() if len(blank) else np.zeros((len(next(iter(columns.values()))), *blank.shape[1:]), blank.dtype)
+    for field in columns if is_partial else blank.dtype.names or [""]:
         column = array[field] if field else array
         if columns[field].shape != column.shape or columns[field].dtype != column.dtype:
             raise ValueError(f"{name} has the wrong shape")

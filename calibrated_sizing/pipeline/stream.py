@@ -1,17 +1,20 @@
 """The stages joined into one stateful step."""
 
+import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from typing import cast
 
 import numpy as np
 
+from calibrated_sizing._support.errors import SizingWarning
 from calibrated_sizing._support.history import History
 from calibrated_sizing._support.records import Records
 from calibrated_sizing._support.saved import Stateful
 from calibrated_sizing.data.bars import NOT_YET, Bar
 from calibrated_sizing.execution.account import Holding
 from calibrated_sizing.execution.costs import set_expected_costs
+from calibrated_sizing.pipeline.notices import event_cautions
 from calibrated_sizing.pipeline.settings import RunSettings
 from calibrated_sizing.pipeline.stages import Decisions, ForecastStage, OutcomeStage, WeightStage
 from calibrated_sizing.pipeline.trace import BLANK_TRACE, Trace, keep_last, trace
@@ -27,6 +30,10 @@ class Stream(Stateful):
     def __init__(self, settings: RunSettings, symbols: Sequence[str], standalone: bool = False) -> None:
         """With `standalone`, each symbol is sized as if nothing else were held."""
         self.settings, self.symbols, self._standalone = settings, tuple(symbols), standalone
+        if settings.ignores_beliefs:
+            warnings.warn(
+                "The calibrator `none` takes the model at its word, and ignores `prior_sharpe`", SizingWarning, 3
+            )
         self._start_stages()
         self.latest = BLANK_TRACE.repeat(len(symbols))
         self.latest["time"] = NOT_YET
@@ -62,7 +69,9 @@ class Stream(Stateful):
         if share < 1:
             limit_drawdown(decisions.targets, 0, len(bars), share)
         rows = trace(decisions)
-        keep_last(rows, self.latest)
+        if keep_last(rows, self.latest):
+            for caution in event_cautions(observation.log, self.symbols):
+                warnings.warn(caution, SizingWarning, stacklevel=4)
         return decisions, rows
 
     def keep_for_first_bracket(self, bars: Records[Bar]) -> None:

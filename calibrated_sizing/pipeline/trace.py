@@ -12,6 +12,7 @@ from calibrated_sizing.calibration.base import to_temperature
 from calibrated_sizing.calibration.forecast import Forecast
 from calibrated_sizing.data.bars import Bar
 from calibrated_sizing.data.clock import to_index
+from calibrated_sizing.outcomes.events import EVENTS, NAMED
 from calibrated_sizing.outcomes.payoffs import Payoff
 from calibrated_sizing.outcomes.symbols import BarRisk
 from calibrated_sizing.outcomes.trade import Trade
@@ -38,6 +39,11 @@ class _Steps(Record):
     size: float
     average: float
     band: float
+    record_sharpe: float
+    evidence: float
+    believed_sharpe: float
+    leverage: float
+    aim: float
 
 
 class Trace(_Steps):
@@ -48,6 +54,8 @@ class Trace(_Steps):
     symbol: int
     active_signals: int
     limit: int
+    events: int
+    holds: int
 
 
 BLANK_TRACE = Trace.one(**dict.fromkeys(_Steps.FIELDS, np.nan))
@@ -63,7 +71,9 @@ def trace(decisions: Decisions, start: int = 0, end: int | None = None) -> Recor
 
 def to_target(row: Trace) -> Records[Target]:
     """The target behind a row, for a limit that is applied later."""
-    return Target.one(average=row.average, band=row.band, risk=row.position_risk, weight=row.target_weight, kept=1.0)
+    return Target.one(
+        aim=row.aim, most=np.inf, band=row.band, risk=row.position_risk, weight=row.target_weight, kept=1.0
+    )
 
 
 def to_frame(rows: Records[Trace], symbols: Sequence[str], zone: Any = None) -> pd.DataFrame:
@@ -77,6 +87,9 @@ def to_frame(rows: Records[Trace], symbols: Sequence[str], zone: Any = None) -> 
     columns["active_signals"] = rows["active_signals"].copy()
     columns["target_weight"] = rows["target_weight"].copy()
     columns["limit"] = pd.Categorical.from_codes(rows["limit"], LIMITS)
+    columns["rebalance"] = rows["holds"] == 0
+    first_event = np.frexp(rows["events"] & -rows["events"])[1]  # the place of the lowest bit, from 1
+    columns["event"] = pd.Categorical.from_codes(first_event, EVENTS)
     return pd.DataFrame(columns, copy=False)
 
 
@@ -104,6 +117,13 @@ def _fill_trace(
         row.yearly_volatility = risk.yearly_volatility
         row.average = target.average
         row.band = target.band
+        row.record_sharpe = target.record_sharpe
+        row.evidence = target.evidence
+        row.believed_sharpe = target.believed_sharpe
+        row.leverage = target.leverage
+        row.aim = target.aim
+        row.holds = target.holds
+        row.events = risk.events & NAMED
         row.position_risk = target.risk
         row.target_weight = target.weight
         row.active_signals = target.active
@@ -123,7 +143,10 @@ def _fill_trace(
 
 
 @compiled
-def keep_last(rows: Records[Trace], latest: Records[Trace]) -> None:
-    """Put each symbol's last row in `latest`."""
+def keep_last(rows: Records[Trace], latest: Records[Trace]) -> bool:
+    """Put each symbol's last row in `latest`. Returns whether any row has an event."""
+    events = 0
     for i in range(len(rows)):
         latest[rows[i].symbol] = rows[i]
+        events |= rows[i].events
+    return events != 0

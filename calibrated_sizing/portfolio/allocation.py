@@ -1,4 +1,4 @@
-"""From each symbol's average size to its target weight: the no-trade band, the joint solve, then the limits."""
+"""From each symbol's average size to its target weight: the track record or the band, the joint solve, the limits."""
 
 import math
 
@@ -10,6 +10,8 @@ from calibrated_sizing._support.saved import Stateful
 from calibrated_sizing.data.bars import Bar, end_of_step
 from calibrated_sizing.outcomes.symbols import BarRisk
 from calibrated_sizing.outcomes.tracker import NO_DELISTINGS, Delisting, TradeLog
+from calibrated_sizing.outcomes.trade import Trade
+from calibrated_sizing.portfolio.beliefs import Beliefs
 from calibrated_sizing.portfolio.correlation import Correlation, CorrelationState, correlation_among, learn_step
 from calibrated_sizing.portfolio.joint import Unknown, solve
 from calibrated_sizing.portfolio.limits import (
@@ -22,33 +24,40 @@ from calibrated_sizing.portfolio.limits import (
     limit_symbol,
     limit_totals,
     limit_volatility,
+    passes_limits,
     restrict,
 )
+from calibrated_sizing.portfolio.paper import Paper, aim_together, close_paper
+from calibrated_sizing.portfolio.pooling import weigh_symbols
 from calibrated_sizing.portfolio.positions import Target
-from calibrated_sizing.rules.base import NO_LIMIT
+from calibrated_sizing.portfolio.track_record import TrackRecord, TrackSettings, aim_step, read_step, settle_step
+from calibrated_sizing.rules.base import NO_LIMIT, Size
 
 TOGETHER, ALONE, BESIDE_HELD = range(3)
 """A step's symbols share the portfolio; or each is sized as if nothing else were held; or one is sized beside
 what a strategy holds in the others, which cannot be changed."""
 
 _UNKNOWN = Unknown.DTYPE
+_NO_PAPERS, _NO_SIGNALS, _NO_SIZES = Paper.empty(0), Trade.empty(0), Size.empty(0)
 
 
 class Allocator(Stateful):
-    SAVED = ("exposures", "correlation")
+    SAVED = ("exposures", "correlation", "record")
 
-    def __init__(self, limits: Limits, symbols: int, joint: bool, standalone: bool) -> None:
+    def __init__(self, limits: Limits, symbols: int, joint: bool, standalone: bool, record: TrackRecord) -> None:
         """`standalone` is for a strategy that picks its own trades: see `limit_beside`."""
         self._bounds, self._joint = limits.bounds(), joint and symbols > 1
         self._sharing = ALONE if standalone else TOGETHER
         self.exposures = Exposure.zeros(symbols)
         self.correlation = Correlation(symbols if joint or limits.max_volatility else 0)
+        self.record = record
 
-    def set_weights(self, log: TradeLog, targets: Records[Target]) -> None:
-        """Fill in each target's `weight` and `limit`."""
-        correlation = self.correlation.state, self.correlation.products, self.correlation.has_started
-        settings = self._bounds, self._joint, self._sharing
-        allocate(*settings, self.exposures, *correlation, log.bars, log.risks, log.delistings, targets)
+    def set_weights(self, log: TradeLog, sizes: Records[Size], targets: Records[Target]) -> None:
+        """Fill in each target's `weight` and `limit`. `sizes` has a row for each new signal."""
+        correlation, record = self.correlation, self.record
+        state = (self.exposures, *correlation.arrays, record.settings, record.beliefs, record.papers)
+        chunk = log.signals, sizes, log.bars, log.risks, log.delistings, targets
+        allocate(*(self._bounds, self._joint, self._sharing, *state, *chunk))
 
     def limit_beside(
         self, number: int, target: Records[Target], held: Floats, volatilities: Floats, correlation: Correlation
@@ -59,9 +68,10 @@ class Allocator(Stateful):
         """
         exposures, bar, risk = Exposure.zeros(len(held)), Bar.zeros(1), BarRisk.zeros(1)
         _hold_others(number, target, held, volatilities, exposures, bar, risk)
-        correlations = correlation.state, correlation.products, correlation.has_started
-        settings = self._bounds, self._joint, BESIDE_HELD
-        allocate(*settings, exposures, *correlations, bar, risk, NO_DELISTINGS, target)
+        state = (exposures, *correlation.arrays, self.record.settings, self.record.beliefs, _NO_PAPERS)
+        chunk = _NO_SIGNALS, _NO_SIZES, bar, risk, NO_DELISTINGS, target
+        # A track record's aims have allowed for correlation already.
+        allocate(*(self._bounds, self._joint and not len(self.record.papers), BESIDE_HELD, *state, *chunk))
 
 
 @compiled
@@ -92,53 +102,90 @@ def allocate(
     correlation_state: Records[CorrelationState],
     products: Floats,
     has_started: Floats,
+    track_settings: Records[TrackSettings],
+    beliefs_row: Records[Beliefs],
+    papers: Records[Paper],
+    signals: Records[Trade],
+    sizes: Records[Size],
     bars: Records[Bar],
     risks: Records[BarRisk],
     delistings: Records[Delisting],
     targets: Records[Target],
 ) -> None:
     """Set the weights of each step's targets, on what is known at its close."""
-    bounds = bounds_row[0]
-    start = gone = 0
+    bounds, track, beliefs = bounds_row[0], track_settings[0], beliefs_row[0]
+    has_record = len(papers) > 0
+    start = gone = new = 0
     while start < len(bars):
         end = end_of_step(bars, start)
         while gone < len(delistings) and delistings[gone].row == start:
             exposures[delistings[gone].symbol].weight = 0.0
             exposures[delistings[gone].symbol].wanted = 0.0
+            if has_record:
+                close_paper(papers[delistings[gone].symbol])
             gone += 1
+        if has_record:
+            settle_step(track, beliefs, papers, bars, risks, targets, start, end)
+        if len(papers) > 1:
+            weigh_symbols(papers, correlation_state, products, joint)
         if len(products) > 1 and sharing != BESIDE_HELD:
             learn_step(correlation_state, products, has_started, bars[start:end], risks[start:end])
+        if has_record:
+            new = read_step(track, beliefs, papers, bars, risks, targets, signals, sizes, new, start, end)
+            if joint and not _all_hold(targets, start, end):
+                aim_together(papers, correlation_state, products)
+            aim_step(track, beliefs, papers, bars, risks, targets, start, end)
         for row in range(start, end):
             exposure, target = exposures[bars[row].symbol], targets[row]
+            if target.holds:  # like a symbol with no bar, it keeps its exposure and takes no part
+                exposure.weight *= target.kept
+                target.aim = target.weight = 0.0
+                continue
             _move_into_band(exposure, target)
             limit_symbol(bounds, target)
             exposure.weight = 0.0
             exposure.wanted = abs(target.weight)
             exposure.risk = target.risk
             exposure.yearly_volatility = risks[row].yearly_volatility
-        if joint and sharing == TOGETHER:
-            _size_jointly(bounds, exposures, correlation_state, products, bars[start:end], targets[start:end])
+        if joint and sharing == TOGETHER and (not has_record or passes_limits(bounds, exposures, targets, start, end)):
+            step = bars[start:end], targets[start:end]
+            _size_jointly(bounds, exposures, correlation_state, products, *step, has_record)
         if joint and sharing == BESIDE_HELD:
             _allow_for_held(exposures, correlation_state, products, bars[start].symbol, targets[start])
         if sharing != ALONE:
             limit_totals(bounds, exposures, targets, start, end)
         for row in range(start, end):
-            exposures[bars[row].symbol].weight = targets[row].weight
+            if not targets[row].holds:
+                exposures[bars[row].symbol].weight = targets[row].weight
         if sharing != ALONE and math.isfinite(bounds.max_volatility):
             step = bars[start:end], targets[start:end]
             limit_volatility(
                 bounds.max_volatility, exposures, correlation_state, products, *step, sharing == BESIDE_HELD
             )
+        for row in range(start, end):
+            exposure, target = exposures[bars[row].symbol], targets[row]
+            if target.holds:
+                target.aim = target.weight = exposure.weight
+                target.limit = exposure.limit
+            exposure.limit = target.limit
         start = end
 
 
 @inlined
+def _all_hold(targets: Records[Target], start: int, end: int) -> bool:
+    holding = 0
+    for row in range(start, end):
+        holding += targets[row].holds
+    return holding == end - start
+
+
+@inlined
 def _move_into_band(exposure: Exposure, target: Target) -> None:
-    """Set the weight nearest to the one held that lies between the average size and `band` short of it."""
-    side = np.sign(target.average)
-    most = abs(target.average)
+    """Set the weight nearest to the one held that lies between the aim and `band` short of it."""
+    side = np.sign(target.aim)
+    most = abs(target.aim)
     exposure.before = max(side * exposure.weight * target.kept, 0.0)
-    target.weight = side * min(max(exposure.before, most - target.band), most) + 0.0
+    target.weight = side * min(max(exposure.before, most - target.band), most, target.most) + 0.0
 
 
 @compiled
@@ -149,10 +196,14 @@ def _size_jointly(
     products: Floats,
     bars: Records[Bar],
     targets: Records[Target],
+    are_joint: bool,
 ) -> None:
-    """Replace one step's weights by the joint solve's, beside the weights of the symbols that have no bar."""
-    rows = [row for row in range(len(bars)) if targets[row].average * targets[row].risk != 0]
-    rows = [row for row in rows if targets[row].average > 0 or not bounds.long_only]
+    """Replace one step's weights by the joint solve's, beside the weights of the symbols that have no bar.
+
+    If the aims `are_joint` already, that finds the weights within the limits that track them most closely.
+    """
+    rows = [row for row in range(len(bars)) if targets[row].aim * targets[row].risk != 0]
+    rows = [row for row in rows if targets[row].aim > 0 or not bounds.long_only]
     fixed = [number for number in range(len(exposures)) if exposures[number].weight != 0]
     if len(rows) == 0 or len(rows) + len(fixed) == 1:
         return
@@ -163,31 +214,43 @@ def _size_jointly(
     for number in fixed:
         gross -= abs(exposures[number].weight)
         net += exposures[number].weight
+    aims = np.array([targets[row].aim * targets[row].risk for row in rows])
     unknowns: Records[Unknown] = np.empty(len(rows), _UNKNOWN)  # type: ignore[assignment]
     for i, row in enumerate(rows):
         unknown, target = unknowns[i], targets[row]
-        unknown.side = np.sign(target.average)
+        unknown.side = np.sign(target.aim)
         unknown.risk = target.risk
-        unknown.wanted = abs(target.average) * target.risk
+        unknown.wanted = abs(target.aim) * target.risk
         unknown.band = target.band * target.risk
         unknown.held = exposures[symbols[i]].before * target.risk
-        unknown.most = bounds.max_weight * target.risk
-        for j in range(len(rows), len(symbols)):
-            other = exposures[symbols[j]]
-            unknown.wanted -= unknown.side * correlation[i, j] * other.weight * other.risk
+        unknown.most = min(bounds.max_weight, target.most) * target.risk
+        if are_joint:
+            unknown.wanted = unknown.side * _dot(correlation[i], aims)
+        else:
+            for j in range(len(rows), len(symbols)):
+                other = exposures[symbols[j]]
+                unknown.wanted -= unknown.side * correlation[i, j] * other.weight * other.risk
     net_bounds = min(-bounds.max_net - net, 0.0), max(bounds.max_net - net, 0.0)
     at_gross, at_net = solve(correlation, unknowns, max(gross, 0.0), *net_bounds)
     for i, row in enumerate(rows):
         unknown, target = unknowns[i], targets[row]
-        target.weight = unknown.side * min(unknown.x / unknown.risk, bounds.max_weight) + 0.0
+        target.weight = unknown.side * min(unknown.x / unknown.risk, bounds.max_weight, target.most) + 0.0
         if unknown.x >= unknown.most * (1 - 1e-9):
-            target.limit = MAX_WEIGHT
+            target.limit = MAX_WEIGHT if bounds.max_weight <= target.most else target.limit
         elif at_gross or at_net:
             target.limit = MAX_GROSS if at_gross else MAX_NET
         elif target.limit == MAX_WEIGHT:
             target.limit = NO_LIMIT
         limit_symbol(bounds, target)
         exposures[symbols[i]].wanted = abs(target.weight)
+
+
+@inlined
+def _dot(line: Floats, values: Floats) -> float:
+    total = 0.0
+    for j in range(len(values)):
+        total += line[j] * values[j]
+    return total
 
 
 @compiled
@@ -214,5 +277,5 @@ def _allow_for_held(
     if math.isnan(volatility):
         target.weight = 0.0
     elif shared > 0:
-        restrict(target, max(abs(target.average) - target.band - shared / volatility, 0.0), target.limit)
+        restrict(target, max(abs(target.aim) - target.band - shared / volatility, 0.0), target.limit)
     exposures[number].wanted = abs(target.weight)

@@ -20,7 +20,7 @@ def limit_bracket(target: Target, bracket: Bracket, volatility: float, max_risk:
     times its loss is its second moment.
     """
     if target.risk > 0 and not is_label:
-        unlimited = max(abs(target.average) - target.band, abs(target.weight))
+        unlimited = max(abs(target.aim) - target.band, abs(target.weight))
         second_moment = bracket.take_profit * loss_at_stop(bracket.stop_loss, volatility)
         restrict(target, unlimited * target.risk**2 / second_moment, target.limit)
     if max_risk:

@@ -6,6 +6,7 @@ starts out as correlated as the others are.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,7 @@ MOST_SYMBOLS = 3000
 
 _MEMORY, _LARGEST_SHOCK = 400, 4.0
 _PRIOR_AVERAGE, _PRIOR_STEPS = 0.5, 20
+_MOST_PASSES = 20
 _TOWARD_IDENTITY = 0.05  # keeps a hedge between near-duplicates from looking free of risk
 
 
@@ -48,10 +50,11 @@ class Correlation(Stateful):
 
     def learn(self, bars: Records[Bar], risks: Records[BarRisk]) -> None:
         if len(self.products) > 1:
-            _learn_steps(self.state, self.products, self.has_started, bars, risks)
+            _learn_steps(*self.arrays, bars, risks)
 
-    def among(self, symbols: Ints) -> Floats:
-        return correlation_among(self.state, self.products, symbols)
+    @property
+    def arrays(self) -> tuple[Records[CorrelationState], Floats, Floats]:
+        return self.state, self.products, self.has_started
 
 
 @compiled
@@ -133,3 +136,38 @@ def correlation_among(states: Records[CorrelationState], products: Floats, symbo
             matrix[i, j] = common + scales[i] * scales[j] * line[np.uint64(symbols[j])]
         matrix[i, i] = 1.0
     return matrix
+
+
+@partial(compiled, fastmath={"reassoc", "contract"})
+def decorrelated(correlation: Floats, ridge: float, values: Floats) -> Floats:
+    """The inverse of (1 - ridge) `correlation` + `ridge` I, times `values`, to about 1%.
+
+    The ridge leaves few distinct eigenvalues, so conjugate gradients need a few passes and no factorisation.
+    """
+    count = len(values)
+    answer, rest, way, image = np.zeros(count), values.copy(), values.copy(), np.empty(count)
+    left = 0.0
+    for i in range(count):
+        left += rest[i] ** 2
+    enough = 1e-4 * left
+    for _ in range(_MOST_PASSES):
+        if left <= enough:
+            break
+        curvature = 0.0
+        for i in range(count):
+            line = correlation[i]
+            total = 0.0
+            for j in range(count):
+                total += line[j] * way[j]
+            image[i] = (1 - ridge) * total + ridge * way[i]
+            curvature += way[i] * image[i]
+        length = left / curvature
+        before = left
+        left = 0.0
+        for i in range(count):
+            answer[i] += length * way[i]
+            rest[i] -= length * image[i]
+            left += rest[i] ** 2
+        for i in range(count):
+            way[i] = rest[i] + left / before * way[i]
+    return answer

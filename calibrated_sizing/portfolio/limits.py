@@ -13,7 +13,7 @@ from calibrated_sizing.outcomes.symbols import BarRisk
 from calibrated_sizing.outcomes.trade import Trade
 from calibrated_sizing.portfolio.correlation import CorrelationState, correlation_among
 from calibrated_sizing.portfolio.positions import Target
-from calibrated_sizing.rules.base import Size
+from calibrated_sizing.rules.base import WORST_MOVE, Size
 
 LIMITS = (
     "none",
@@ -90,6 +90,8 @@ class Exposure(Record):
     """Its unsigned weight before the limits on totals."""
     risk: float
     yearly_volatility: float
+    limit: int
+    """The one that bound when it last traded."""
 
 
 @inlined
@@ -116,15 +118,29 @@ def most_at_risk(max_risk: float, stop: float, volatility: float, horizon: int) 
 
 
 @compiled
-def limit_signals(signals: Records[Trade], risks: Records[BarRisk], sizes: Records[Size], max_risk: float) -> None:
-    """Cut each signal's size to `max_risk`, before it is averaged with others that have other stops."""
+def limit_signals(
+    signals: Records[Trade], risks: Records[BarRisk], sizes: Records[Size], max_risk: float, cuts_now: bool
+) -> None:
+    """Bound each signal by its rule's `most` and by `max_risk`, which is 0 for none.
+
+    Sizes are cut before they are averaged with others that have other stops; or, if a track record is still to lever
+    them, the bound is only noted.
+    """
     for i in range(len(signals)):
         signal, size = signals[i], sizes[i]
-        most = most_at_risk(max_risk, signal.stop_loss, risks[signal.row].volatility, signal.horizon)
-        if abs(size.size) > most:
+        most = size.most if size.most > 0 else np.inf
+        limit = WORST_MOVE
+        if max_risk:
+            at_risk = most_at_risk(max_risk, signal.stop_loss, risks[signal.row].volatility, signal.horizon)
+            limit = MAX_RISK if at_risk < most else limit
+            most = min(most, at_risk)
+        if not cuts_now:
+            size.most = most
+            size.limit = limit
+        elif abs(size.size) > most:
             size.band = max(size.band - (abs(size.size) - most), 0.0)
             size.size = math.copysign(most, size.size)
-            size.limit = MAX_RISK
+            size.limit = limit
 
 
 @inlined
@@ -133,6 +149,21 @@ def limit_symbol(bounds: Bounds, target: Target) -> None:
     if bounds.long_only and target.weight < 0:
         restrict(target, 0.0, LONG_ONLY)
     restrict(target, bounds.max_weight, MAX_WEIGHT)
+
+
+@inlined
+def passes_limits(bounds: Bounds, exposures: Records[Exposure], targets: Records[Target], start: int, end: int) -> bool:
+    """Whether any aim from `start` to `end` was cut, or they pass the gross or net limit beside the other symbols."""
+    gross = net = 0.0
+    for number in range(len(exposures)):
+        gross += abs(exposures[number].weight)
+        net += exposures[number].weight
+    for row in range(start, end):
+        if targets[row].weight != targets[row].aim:
+            return True
+        gross += abs(targets[row].weight)
+        net += targets[row].weight
+    return gross > bounds.max_gross or abs(net) > bounds.max_net
 
 
 @inlined
@@ -172,7 +203,8 @@ def limit_volatility(
     Unless the `others_stay` as they are, they are taken to be cut alike at their own next bars.
     """
     is_cut = np.full(len(exposures), not others_stay)
-    for row in range(len(bars)):
+    rows = [row for row in range(len(bars)) if not targets[row].holds]
+    for row in rows:
         exposure = exposures[bars[row].symbol]
         is_cut[bars[row].symbol] = True
         if math.isnan(exposure.yearly_volatility):
@@ -190,7 +222,7 @@ def limit_volatility(
             powers[power] += (1 if i == j else 2) * risks[i] * risks[j] * correlation[i, j]
     spare = (powers[1] / 2) ** 2 + powers[2] * (max_volatility**2 - powers[0])
     share = min(max((math.sqrt(spare) - powers[1] / 2) / powers[2], 0.0), 1.0) if spare > 0 else 0.0
-    for row in range(len(bars)):
+    for row in rows:
         restrict(targets[row], targets[row].weight * share, MAX_VOLATILITY)
         exposures[bars[row].symbol].weight = targets[row].weight
 

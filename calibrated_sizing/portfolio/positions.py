@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from calibrated_sizing._support.compiled import Ints, compiled, inlined
-from calibrated_sizing._support.records import Record, Records
+from calibrated_sizing._support.records import Int32, Record, Records
 from calibrated_sizing._support.saved import Stateful
 from calibrated_sizing.data.bars import Bar
 from calibrated_sizing.outcomes.tracker import TradeLog
@@ -22,13 +22,23 @@ class Target(Record):
     band: float
     risk: float
     """Means over the `active` signals."""
+    aim: float
+    most: float
+    """The weight wanted before limits, which is `average` but for a track record; and the most that this allows."""
     weight: float
     """What is wanted after the close."""
     kept: float
     exit_price: float
     """During the bar, barriers cut the position held to the share `kept` of it, at this price."""
-    active: int
-    limit: int
+    record_sharpe: float
+    evidence: float
+    believed_sharpe: float
+    leverage: float
+    """The portfolio's track record, as docs/report.md explains; NaN without one."""
+    active: Int32
+    limit: Int32
+    holds: Int32
+    """Whether this is no bar to rebalance on, so that the units held stay as they are."""
 
 
 class _Position(Record):
@@ -96,6 +106,10 @@ def _average_sizes(
             new += 1
         active = max(total.active, 1)
         target.average = total.size / active
+        target.aim = target.average
+        target.most = np.inf
+        target.holds = False
+        target.record_sharpe = target.evidence = target.believed_sharpe = target.leverage = np.nan
         target.risk = total.risk / active
         target.band = total.band / active * (1 - total.taken_over / 2)
         target.active = total.active

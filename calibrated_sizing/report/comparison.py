@@ -35,7 +35,7 @@ class Comparison(SideBySide):
 
     Examples
     --------
-    >>> comparison = cs.run("configs/quickstart.yaml", {"engine": "fast"})
+    >>> comparison = cs.run("configs/nasdaq.yaml", {"engine": "fast"})
     >>> comparison.summary.index[0]
     'raw/kelly'
     """

@@ -33,6 +33,7 @@ NAMES = (
     "reliability_before",
     "reliability_after",
     "temperature",
+    "track_record",
     "rolling_ece",
     "size",
     "pnl",
@@ -173,6 +174,23 @@ class Figures:
         guide = "What the logits were divided by (the median over symbols). Above 1, the model was overconfident."
         return Figure("Temperature", guide, data, layout(axis(type="date"), axis("Temperature", type="log", **ticks)))
 
+    def track_record(self) -> Figure:
+        times = self._backtester.times[self._backtester.span]
+        times = times[np.unique(np.linspace(0, len(times) - 1, 300).astype(int))]
+        rows, dates, data = self._backtester.market.bars["time"].searchsorted(times), self._dates(times), []
+        for name, run in self._results.runs.items():
+            if self._results.run_settings[name].has_track_record:
+                targets = run.decisions.targets.take(rows)
+                paper = {"x": dates, "y": values(targets["record_sharpe"]), "opacity": 0.35, "showlegend": False}
+                data += [
+                    self._trace([name], x=dates, y=values(targets["believed_sharpe"])),
+                    self._trace([name], f"{name}, on paper", **paper),
+                    self._trace([name], x=dates, y=values(targets["leverage"]), yaxis="y2", showlegend=False),
+                ]
+        guide = "The Sharpe ratio that sizes assume and, fainter, the record so far. Below, the leverage before limits."
+        panels = layout(axis(type="date"), axis("Sharpe ratio"), axis("Leverage", rangemode="tozero"))
+        return Figure("Track record", guide, data, panels)
+
     def rolling_ece(self) -> Figure:
         count = len(self._scored)
         window = min(max(_ECE_BARS * len(self._backtester.market.symbols), count // 50), count)
@@ -206,7 +224,9 @@ class Figures:
             allowed = np.divide(
                 targets["weight"], targets["average"], np.zeros(len(sizes)), where=targets["average"] != 0
             )
-            sizes = np.nan_to_num(sizes) * allowed
+            # A track record's weight is not a mean of the signals' sizes, so they share it equally.
+            has_record = self._results.run_settings[name].has_track_record
+            sizes = targets["weight"] if has_record else np.nan_to_num(sizes) * allowed
             gains = (
                 sizes * np.where(signals["side"] != 0, signals["side"], 1) * moves / np.maximum(targets["active"], 1)
             )

@@ -1,6 +1,7 @@
 """The interface that every sizing rule has."""
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,8 +30,21 @@ class Size(Record):
     """A signed weight; NaN for a signal that takes no share of the position."""
     band: float
     """A position is raised only to this much short of `size`."""
+    most: float
+    """The largest unsigned weight that the rule allows, or 0 for any."""
+    strength: float
+    typical: float
+    """For a track record: its signed edge in units of a typical signal's, and that unit as a return."""
     limit: int
-    """The last one to cut the size."""
+    """The one that cut the size; under a track record, the one behind `most`."""
+
+
+class Leverage(NamedTuple):
+    """What a rule asks of the track record."""
+
+    fraction: float
+    """Of full Kelly: what its sizes stand for."""
+    prior_sharpe: float
 
 
 class Rule(Choice):
@@ -43,6 +57,11 @@ class Rule(Choice):
     def is_joint(self) -> bool:
         """Whether symbols are sized together, which needs the sizes' `risk`."""
         return False
+
+    @property
+    def leverage(self) -> Leverage | None:
+        """None if its sizes are to be taken as they are."""
+        return None
 
 
 class FormulaRule(Rule):
@@ -67,7 +86,8 @@ class FittedRule(Rule):
         return by_calibrator + _FITTED_WAIT
 
     @abstractmethod
-    def start(self) -> RuleLearner: ...
+    def start(self, stretch: int) -> RuleLearner:
+        """Its settings count signals in units of `stretch`."""
 
 
 def rows_used(past: Floats, used: Flags, known: Ints) -> tuple[Floats, Ints]:

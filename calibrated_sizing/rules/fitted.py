@@ -35,8 +35,8 @@ class _OnWindow(FittedRule):
     """Past signals used, of those above a half."""
     shape: ClassVar[int]
 
-    def start(self) -> RuleLearner:
-        return _Learner(self, getattr(self, "refit_every", 1))
+    def start(self, stretch: int) -> RuleLearner:
+        return _Learner(self, getattr(self, "refit_every", 1), stretch)
 
 
 class Linear(_OnWindow):
@@ -127,10 +127,10 @@ class OptimalSigmoid(_Optimal):
 class _Learner(RuleLearner):
     SAVED = ("curve", "window")
 
-    def __init__(self, rule: _OnWindow, refit_every: int) -> None:
+    def __init__(self, rule: _OnWindow, refit_every: int, stretch: int) -> None:
         self._rule = rule
         self.curve = _Curve.zeros(1)
-        self.window = RefitWindow(rule.window, _LEAST_ROWS, refit_every, 2)
+        self.window = RefitWindow(rule.window * stretch, _LEAST_ROWS, refit_every * stretch, 2)
 
     def weigh(self, forecasts: Records[Forecast], costs: Floats, past: Floats, known: Ints) -> Floats:
         new = forecasts["confidence"].copy()

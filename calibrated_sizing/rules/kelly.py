@@ -9,11 +9,13 @@ from pydantic import Field, model_validator
 from calibrated_sizing._support.compiled import Floats, compiled, inlined
 from calibrated_sizing._support.records import Records
 from calibrated_sizing.calibration.forecast import Forecast, discount
-from calibrated_sizing.rules.base import NO_LIMIT, WORST_MOVE, FormulaRule, Size
+from calibrated_sizing.outcomes.scores import WIDEST_SCORE
+from calibrated_sizing.rules.base import FormulaRule, Leverage, Size
 from calibrated_sizing.rules.tolerance import Tolerance, constrained_weight, worst_case
 
 _MOST_LOST = 0.9  # of equity, if the worst move on record came again at today's volatility
 _LEAST_OUTCOMES = 30
+_LEAST_EDGE = 1e-6  # of the risk; less is rounding
 
 
 class _OnPayoffs(FormulaRule):
@@ -22,7 +24,7 @@ class _OnPayoffs(FormulaRule):
 
 
 class Kelly(_OnPayoffs):
-    """A fraction of edge over second moment, after costs and the uncertainty of the edge.
+    """A fraction of edge over second moment, after costs, levered on the portfolio's own track record.
 
     Parameters
     ----------
@@ -32,6 +34,10 @@ class Kelly(_OnPayoffs):
         In place of `fraction`: at most this `chance` of ever falling `drawdown` below the starting equity.
     joint : bool, default True
         Solve for all symbols' weights together, allowing for their correlation.
+    hold_drift : bool, default False
+        Also hold what the calibrator expects of the market without the model's help.
+    prior_sharpe : float, optional
+        The yearly Sharpe ratio after costs that you already believe in, from earlier research.
 
     Examples
     --------
@@ -48,6 +54,10 @@ class Kelly(_OnPayoffs):
     """In place of `fraction`: the drawdown that you can bear, and the chance of it."""
     joint: bool = True
     """Solve for all symbols' weights together, allowing for their correlation."""
+    hold_drift: bool = False
+    """Also hold what the calibrator expects of the market without the model's help."""
+    prior_sharpe: float | None = Field(None, ge=0, le=10)
+    """The yearly Sharpe ratio after costs that you already believe in, from earlier research."""
 
     @model_validator(mode="before")
     @classmethod
@@ -63,8 +73,14 @@ class Kelly(_OnPayoffs):
     def is_joint(self) -> bool:
         return self.joint
 
+    @property
+    def leverage(self) -> Leverage:
+        # For small returns, the bound on drawdown is met at this fraction.
+        fraction = min(2 / (self.tolerance.exponent + 1), 1.0) if self.tolerance else self.fraction
+        return Leverage(fraction or 0.0, self.prior_sharpe or 0.0)
+
     def size(self, forecasts: Records[Forecast], costs: Floats, sizes: Records[Size]) -> None:
-        _kelly(forecasts, costs, sizes, self.fraction or 0.0)
+        _kelly(forecasts, costs, sizes, self.fraction or 0.0, self.hold_drift)
         if self.tolerance:
             _keep_to_tolerance(forecasts, costs, sizes, self.tolerance.exponent)
 
@@ -91,14 +107,28 @@ class KellyBinary(_OnPayoffs):
 
 
 @compiled
-def _kelly(forecasts: Records[Forecast], costs: Floats, sizes: Records[Size], fraction: float) -> None:
+def _kelly(
+    forecasts: Records[Forecast], costs: Floats, sizes: Records[Size], fraction: float, holds_drift: bool
+) -> None:
     """Fill in each size as `fraction` of the discounted edge over the second moment."""
     for i in range(len(forecasts)):
         forecast, size = forecasts[i], sizes[i]
-        if forecast.second_moment > 0:
-            size.risk = math.sqrt(forecast.second_moment)
-            size.edge = discount(forecast.expected_move, forecast.estimate_variance)
-            _set_weight(size, fraction * size.edge / forecast.second_moment, forecast.worst_loss, costs[i])
+        size.strength = min(max(forecast.standard_score, -WIDEST_SCORE), WIDEST_SCORE)
+        if not forecast.second_moment > 0:
+            continue
+        size.risk = math.sqrt(forecast.second_moment)
+        drift = forecast.drift if holds_drift else 0.0
+        move = forecast.expected_move + drift
+        typical = math.sqrt(forecast.typical_move**2 + drift**2)
+        if typical > _LEAST_EDGE * size.risk:
+            size.typical = typical
+            size.strength = min(max(move / typical, -WIDEST_SCORE), WIDEST_SCORE)
+        if move != 0:
+            size.side = math.copysign(1.0, move)
+        worst_loss = forecast.worst_loss if size.side == forecast.side else forecast.best_win
+        size.most = _MOST_LOST / worst_loss
+        size.edge = discount(abs(move), forecast.estimate_variance)
+        _set_weight(size, fraction * size.edge / forecast.second_moment, costs[i])
 
 
 @compiled
@@ -106,23 +136,26 @@ def _keep_to_tolerance(forecasts: Records[Forecast], costs: Floats, sizes: Recor
     """Size each edge that `_kelly` found so that E[(1 + wR)^-exponent] <= 1."""
     for i in range(len(forecasts)):
         forecast, size = forecasts[i], sizes[i]
-        win, loss = forecast.win, forecast.loss
+        up = forecast.win, forecast.win_square, forecast.best_win
+        down = forecast.loss, forecast.loss_square, forecast.worst_loss
+        win, win_square, _ = up if size.side == forecast.side else down
+        loss, loss_square, worst_loss = down if size.side == forecast.side else up
         if size.edge > 0 and win > 0 and loss > 0:
             p = min((size.edge + loss) / (win + loss), 1 - 1e-9)
-            chances, returns = worst_case(p, win, forecast.win_square, loss, forecast.loss_square, forecast.worst_loss)
-            _set_weight(size, constrained_weight(chances, returns, exponent), forecast.worst_loss, costs[i])
+            chances, returns = worst_case(p, win, win_square, loss, loss_square, worst_loss)
+            _set_weight(size, constrained_weight(chances, returns, exponent), costs[i])
 
 
 @inlined
-def _set_weight(size: Size, weight: float, worst_loss: float, cost: float) -> None:
-    """Set the size from an unsigned `weight`, cut to survive `worst_loss`, with the band that `cost` calls for."""
+def _set_weight(size: Size, weight: float, cost: float) -> None:
+    """Set the size from an unsigned `weight`, with the band that `cost` calls for.
+
+    Adding to a position must pay for a round trip. The band may be twice the size, so that it still covers an edge
+    below one side's cost when the exit's is waived.
+    """
     if weight > 0:
-        survivable = _MOST_LOST / worst_loss
-        size.size = size.side * min(weight, survivable)
-        size.limit = WORST_MOVE if weight > survivable else NO_LIMIT
-        # Adding to a position must pay for a round trip; keeping it costs nothing more.
-        worth_buying = weight * max(1 - 2 * cost / size.edge, 0.0)
-        size.band = max(abs(size.size) - worth_buying, 0.0)
+        size.size = size.side * weight
+        size.band = 2 * weight * min(cost / size.edge, 1.0)
 
 
 @compiled

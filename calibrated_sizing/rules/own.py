@@ -69,19 +69,19 @@ class OwnRule(UserClass, FittedRule):
     def outcomes_needed(self, by_calibrator: int) -> int:
         return super().outcomes_needed(by_calibrator) if hasattr(self.load(), "fit") else by_calibrator
 
-    def start(self) -> RuleLearner:
-        return _Caller(self)
+    def start(self, stretch: int) -> RuleLearner:
+        return _Caller(self, stretch)
 
 
 class _Caller(RuleLearner):
     SAVED = ("window",)
 
-    def __init__(self, rule: OwnRule) -> None:
+    def __init__(self, rule: OwnRule, stretch: int) -> None:
         self._rule, self._make = rule, rule.maker("size")
         self._unfitted = self._make()
         self._fits = hasattr(self._unfitted, "fit")
         self._model = RefittedModel(self._fit)
-        self.window = RefitWindow(rule.window, _LEAST_ROWS if self._fits else 0, rule.refit_every, 2)
+        self.window = RefitWindow(rule.window * stretch, _LEAST_ROWS * self._fits, rule.refit_every * stretch, 2)
 
     def weigh(self, forecasts: Records[Forecast], costs: Floats, past: Floats, known: Ints) -> Floats:
         wanted = (forecasts["side"] != 0) & ~np.isnan(forecasts["confidence"])

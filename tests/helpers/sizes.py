@@ -3,13 +3,15 @@
 import numpy as np
 from markets import as_bars
 
-from calibrated_sizing.calibration.base import Calibrated
 from calibrated_sizing.calibration.forecast import Forecast, fill_forecasts
+from calibrated_sizing.calibration.probes import Reply
 from calibrated_sizing.outcomes.payoffs import Payoff
+from calibrated_sizing.outcomes.scores import GuardedScore
 from calibrated_sizing.outcomes.symbols import BarRisk
 from calibrated_sizing.outcomes.trade import Trade
 from calibrated_sizing.pipeline.settings import RunSettings
 from calibrated_sizing.pipeline.stream import Stream
+from calibrated_sizing.portfolio.limits import limit_signals
 from calibrated_sizing.rules.base import Size, note_sides
 
 EVEN = {"win": 0.01, "loss": 0.01, "win_square": 2e-4, "loss_square": 2e-4, "best": 0.03, "worst": 0.03}
@@ -17,11 +19,12 @@ EVEN = {"win": 0.01, "loss": 0.01, "win_square": 2e-4, "loss_square": 2e-4, "bes
 
 def sized(rule, probability, uncertainty=0.0, side=0.0, volatility=0.0, cost=0.0, **payoff):
     signals, risks = Trade.one(side=side), BarRisk.one(yearly_volatility=volatility)
-    answers = Calibrated.one(probability=probability, undiscounted_error=uncertainty)
+    answers = Reply.one(probability=probability, low=np.nan, high=np.nan, undiscounted_error=uncertainty)
     forecasts, sizes = Forecast.zeros(1), Size.zeros(1)
-    fill_forecasts(signals, risks, Payoff.one(**EVEN | payoff), answers, forecasts)
+    fill_forecasts(signals, risks, GuardedScore.zeros(1), Payoff.one(**EVEN | payoff), answers, forecasts)
     note_sides(forecasts, sizes)
     rule.size(forecasts, np.array([cost]), sizes)
+    limit_signals(signals, risks, sizes, 0.0, True)
     return sizes[0]
 
 

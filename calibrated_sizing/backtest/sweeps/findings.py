@@ -19,6 +19,7 @@ from calibrated_sizing.data.bars import step_times
 from calibrated_sizing.data.clock import to_index
 from calibrated_sizing.evaluation.performance import bars_per_year, performance
 from calibrated_sizing.evaluation.selection import choose_walking_forward, overfitting_probability
+from calibrated_sizing.pipeline.notices import evidence_note
 
 _SPLIT_PERIODS = 12
 
@@ -147,7 +148,7 @@ class Findings:
     @property
     def notes(self) -> list[str]:
         failed = self.table["error"][self.table["error"] != ""]
-        notes = [self._market.summary, *self._market.cautions]
+        notes = [self._market.summary, *self._market.cautions, *self._winners_backtester.event_cautions()]
         notes.append(
             f"Tried {len(self.table):,} variants"
             + f", {self._resumed:,} of them saved earlier" * (self._resumed > 0)
@@ -165,6 +166,10 @@ class Findings:
         notes.append(
             f"The winner's P&L is {self.table['pnl'].iloc[0]:+,.2f}, and {self.confirmed_pnl:+,.2f} in backtrader."
         )
+        if not pd.isna((best := self.table.iloc[0])["evidence"]):
+            notes.append(
+                f"The winner: {evidence_note(best['evidence'], best['record_sharpe'], best['believed_sharpe'])}"
+            )
         held = performance(buy_and_hold(self._winners_backtester), self._per_year)["log_growth"]
         return [*notes, f"Buy and hold grew {held:+z.1%} a year."]
 

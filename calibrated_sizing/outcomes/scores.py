@@ -1,0 +1,179 @@
+"""The scores that calibrators see: on one scale even if the model is retrained, and with no wild ones."""
+
+import math
+
+import numpy as np
+
+from calibrated_sizing._support.compiled import Floats, compiled, inlined
+from calibrated_sizing._support.records import Record, Records, shaped
+from calibrated_sizing._support.saved import Stateful
+from calibrated_sizing.data.bars import Bar, end_of_step
+from calibrated_sizing.outcomes.events import RETRAINED, SATURATED, WILDEST_MOVE
+from calibrated_sizing.outcomes.symbols import BarRisk
+
+WIDEST_SCORE = 4.0
+"""In standard deviations from the centre."""
+
+_DEVIATIONS_PER_SPREAD = math.sqrt(math.pi / 2)
+_MEMORY, _SETTLED = 5000, 30  # steps
+_WIDEST_AT_FIRST = 40.0
+_TAIL_SHARE, _TAIL_RATE = 0.01, 0.1  # a model that is near zero on most bars keeps its 99th percentile
+
+# Two CUSUM tests on the scores' change from bar to bar, which shows a new scale far sooner than a slow score's level.
+_FACTORS = (0.5, 2.0)
+_MOST_SURPRISE, _ALARM = 2.0, 15.0  # nats: for one step, and in all
+_LEAST_RESCALING = 1.6
+_REFINED_FOR = 500  # steps after an alarm
+
+
+class GuardedScore(Record):
+    """A bar's scores as calibrators see them, and the centre and standard deviation of all scores up to its close."""
+
+    score: float
+    flat_score: float
+    centre: float
+    deviation: float
+
+
+class Scale(Record):
+    """Of one calibrator's scores. Only `change` and `new_change` are in the model's own units."""
+
+    gain: float
+    """What the model's scores are multiplied by."""
+    centre: float
+    spread: float
+    size: float
+    """The mean distances from the centre and from zero."""
+    tail: float
+    steps: float
+    change: float
+    changes: float
+    """The mean absolute change of a symbol's score, and the steps behind that."""
+    first_change: float
+    """`change` on the first model's scale, once there has been another."""
+    alarm: Floats = shaped(2)
+    since: Floats = shaped(2)
+    new_change: Floats = shaped(2)
+    new_size: Floats = shaped(2)
+    """For each test: its nats, the steps since they were 0, and the mean change and relative size over those."""
+
+
+class ScoreGuard(Stateful):
+    SAVED = ("scales", "last_scores")
+
+    def __init__(self, symbols: int, groups: int) -> None:
+        """There is one group for all symbols, or one for each."""
+        self.scales = Scale.one(gain=1.0).repeat(groups)
+        self.last_scores = np.full(symbols, np.nan)
+
+    def guard(self, bars: Records[Bar], risks: Records[BarRisk]) -> Records[GuardedScore]:
+        """A row for each bar. Starts each of `risks` off with its score's events."""
+        scores = GuardedScore.empty(len(bars))
+        _guard_scores(self.scales, self.last_scores, bars, risks, scores)
+        return scores
+
+
+@compiled
+def _guard_scores(
+    scales: Records[Scale],
+    last_scores: Floats,
+    bars: Records[Bar],
+    risks: Records[BarRisk],
+    scores: Records[GuardedScore],
+) -> None:
+    """Rescale and clip each step's scores by what was known before it, and then learn from them."""
+    start = 0
+    while start < len(bars):
+        end = end_of_step(bars, start) if len(scales) == 1 else start + 1
+        scale = scales[0 if len(scales) == 1 else bars[start].symbol]
+        reach = _reach(scale)
+        count = beyond = total = distance = size = changed = change = 0.0
+        signalled = start
+        for row in range(start, end):
+            stated, symbol = bars[row].score, bars[row].symbol
+            risks[row].events = 0
+            scores[row].score = stated * scale.gain
+            scores[row].flat_score = bars[row].flat_score * scale.gain
+            if math.isnan(stated):
+                continue
+            signalled = row
+            if abs(stated - last_scores[symbol]) > 0:
+                changed += 1
+                change += abs(stated - last_scores[symbol])
+            last_scores[symbol] = stated
+            gap = scores[row].score - scale.centre
+            beyond += abs(gap) > scale.tail
+            if abs(gap) > reach:
+                risks[row].events = SATURATED if abs(gap) > 2 * reach else 0
+                gap = math.copysign(reach, gap)
+                scores[row].score = scale.centre + gap
+            count += 1
+            total += gap
+            distance += abs(gap)
+            size += abs(scores[row].score)
+        if count:
+            _learn_scale(scale, total / count, distance / count, size / count, beyond / count)
+        if changed and _is_retrained(scale, change / changed, size / count / scale.size):
+            risks[signalled].events |= RETRAINED
+        for row in range(start, end):
+            scores[row].centre = scale.centre
+            scores[row].deviation = _DEVIATIONS_PER_SPREAD * scale.spread
+        start = end
+
+
+@inlined
+def _reach(scale: Scale) -> float:
+    """How far from the centre a score may lie."""
+    usual = WIDEST_SCORE * _DEVIATIONS_PER_SPREAD * scale.spread
+    if scale.tail == 0 and scale.steps >= _SETTLED:
+        scale.tail = usual
+    return max(usual, scale.tail) if scale.tail > 0 else max(usual, _WIDEST_AT_FIRST)
+
+
+@inlined
+def _learn_scale(scale: Scale, gap: float, distance: float, size: float, beyond: float) -> None:
+    """Take in one step's means, and the share of its scores that lay `beyond` the tail."""
+    scale.steps += 1
+    rate = 1 / min(scale.steps, _MEMORY)
+    scale.tail *= 1 + _TAIL_RATE * (beyond - _TAIL_SHARE)
+    scale.centre += rate * gap
+    scale.spread += rate * (distance - scale.spread)
+    scale.size += rate * (size - scale.size)
+
+
+@inlined
+def _is_retrained(scale: Scale, change: float, size: float) -> bool:
+    """Take in a step's mean absolute `change` of score, and its `size` over the usual. On an alarm, set a new gain."""
+    for test in range(len(_FACTORS) if scale.changes >= _SETTLED else 0):
+        factor = _FACTORS[test]
+        surprise = (change / scale.change) ** 2 / math.pi * (1 - 1 / factor**2) - math.log(factor)  # half-normal
+        scale.alarm[test] = max(scale.alarm[test] + min(max(surprise, -_MOST_SURPRISE), _MOST_SURPRISE), 0.0)
+        scale.since[test] = scale.since[test] + 1 if scale.alarm[test] > 0 else 0.0
+        if scale.since[test]:
+            seen = min(change, WILDEST_MOVE * scale.new_change[test]) if scale.since[test] > 1 else change
+            scale.new_change[test] += (seen - scale.new_change[test]) / scale.since[test]
+            scale.new_size[test] += (size - scale.new_size[test]) / scale.since[test]
+        if scale.alarm[test] > _ALARM:
+            ratios = scale.new_change[test] / scale.change, scale.new_size[test]
+            if min(ratios) > _LEAST_RESCALING or max(ratios) < 1 / _LEAST_RESCALING:
+                _adopt_scale(scale, test)
+                return True
+            if scale.since[test] > 3 * _SETTLED:  # the scores' level did not follow their changes
+                scale.alarm[test] = scale.since[test] = 0.0
+    scale.changes += 1
+    seen = min(change, WIDEST_SCORE * scale.change) if scale.changes > _SETTLED / 3 else change
+    scale.change += (seen - scale.change) / min(scale.changes, _MEMORY)
+    if scale.first_change > 0 and scale.changes < _REFINED_FOR:
+        scale.gain = scale.first_change / scale.change
+    return False
+
+
+@inlined
+def _adopt_scale(scale: Scale, test: int) -> None:
+    """From now on, put scores of the scale that `test` found on the first model's."""
+    scale.first_change = scale.change * scale.gain
+    scale.change = scale.new_change[test]
+    scale.changes = scale.since[test]
+    scale.gain = scale.first_change / scale.change
+    for other in range(len(_FACTORS)):
+        scale.alarm[other] = scale.since[other] = 0.0

@@ -1,0 +1,67 @@
+"""What a run has to say, in words: the events that it guarded against, and the evidence that it has."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from calibrated_sizing.data.clock import show_time, to_index
+from calibrated_sizing.outcomes.events import CAME_ALIVE, HALT, JUMP, MISPRINT, RETRAINED, SATURATED, WILDEST_MOVE
+from calibrated_sizing.outcomes.tracker import TradeLog
+
+_EVENT_TEXTS = {
+    RETRAINED: "The scores changed scale, as if the model was retrained, and were put back on the old one",
+    SATURATED: "Saturated logits, far beyond the usual, were clipped for calibration",
+    CAME_ALIVE: "A quiet price came alive, so it was not held while its volatility was measured afresh",
+    HALT: "A halt (a run of unchanged closes) ended, and was left out of volatility and the track record",
+    MISPRINT: f"A jump was undone on the next bar, like a misprint; each is learned as {WILDEST_MOVE:g} deviations",
+}
+_CONVINCING = math.log(20)
+_LEAST_SHARPE = 0.1
+
+
+def event_cautions(log: TradeLog, symbols: Sequence[str], zone: Any = None) -> list[str]:
+    """A line for each kind of event, with its first few places."""
+    rows = np.flatnonzero(log.risks["events"] & sum(_EVENT_TEXTS))
+    events, cautions = log.risks["events"][rows], []
+    for event, text in _EVENT_TEXTS.items():
+        if len(found := rows[events & event != 0]):
+            bars = log.bars[found[:3]]
+            times = map(show_time, to_index(bars["time"], zone))
+            places = ", ".join(
+                f"{symbols[number]} on {time}" for number, time in zip(bars["symbol"], times, strict=True)
+            )
+            cautions.append(f"{text}: {places}" + (f" and {len(found) - 3:,} more." if len(found) > 3 else "."))
+    return cautions
+
+
+def jump_notes(log: TradeLog) -> list[str]:
+    """Jumps are common in real prices, so they are counted and not warned of."""
+    count = np.count_nonzero(log.risks["events"] & JUMP)
+    return [f"{count:,} moves beyond {WILDEST_MOVE:g} deviations were learned as {WILDEST_MOVE:g}."] if count else []
+
+
+def years_needed(evidence: float, record_sharpe: float) -> float:
+    """Until the evidence for skill is 20 to 1, at the record's pace: a Sharpe ratio of s earns s²/2 nats a year."""
+    if evidence >= _CONVINCING:
+        return 0.0
+    return 2 * (_CONVINCING - evidence) / record_sharpe**2 if record_sharpe >= _LEAST_SHARPE else math.nan
+
+
+def evidence_note(evidence: float, record_sharpe: float, believed_sharpe: float) -> str:
+    """Of a track record, as it stands."""
+    if math.isnan(record_sharpe):
+        return "there is no track record: history is too short, or no edge was found that could pay its costs."
+    odds = "over 1,000" if evidence > math.log(1000) else f"{math.exp(evidence):.{1 if evidence < 2 else 0}f}"
+    record = (
+        f"the track record's Sharpe ratio is {record_sharpe:.2f} after costs, and sizes assume {believed_sharpe:.2f}. "
+        f"The evidence for skill is {odds} to 1"
+    )
+    years = years_needed(evidence, record_sharpe)
+    if years == 0:
+        return f"{record}, which is convincing."
+    pace = "at this pace"
+    if math.isnan(years):
+        pace, years = "even at a true Sharpe ratio of 1", years_needed(evidence, 1.0)
+    return f"{record}; {pace}, 20 to 1 would take about {years:.{1 if years < 3 else 0}f} more years."

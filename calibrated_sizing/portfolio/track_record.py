@@ -1,0 +1,199 @@
+"""Levers the whole portfolio on its own out-of-sample record, so that its symbols' errors are not taken for edges.
+
+At each step the paper books are settled, judged and traded. The aim is then their sum, each at its leverage.
+"""
+
+import math
+
+import numpy as np
+
+from calibrated_sizing._support.compiled import inlined
+from calibrated_sizing._support.records import Record, Records
+from calibrated_sizing._support.saved import Stateful
+from calibrated_sizing.data.bars import NOT_YET, Bar
+from calibrated_sizing.outcomes.events import IS_HALTED, IS_REPEATED
+from calibrated_sizing.outcomes.symbols import BarRisk
+from calibrated_sizing.outcomes.trade import Trade
+from calibrated_sizing.portfolio.beliefs import (
+    Beliefs,
+    judge_round,
+    prior_beliefs,
+    record_sharpe,
+    set_leverages,
+    set_scale,
+)
+from calibrated_sizing.portfolio.paper import (
+    BOOKS,
+    OWN,
+    SPEEDS,
+    Paper,
+    book_return,
+    note_move,
+    read_position,
+    read_signal,
+    trade_book,
+)
+from calibrated_sizing.portfolio.positions import Target
+from calibrated_sizing.rules.base import NO_LIMIT, Size
+
+
+class TrackSettings(Record):
+    fraction: float
+    prior_sharpe: float
+    fills_next_open: int
+    long_only: int
+
+
+class TrackRecord(Stateful):
+    SAVED = ("beliefs", "papers")
+
+    def __init__(self, settings: Records[TrackSettings], symbols: int, horizon: int, are_trades: bool) -> None:
+        """With no symbols there is no record, and sizes are taken as they are."""
+        self.settings = settings
+        self.beliefs = prior_beliefs(horizon, settings[0].prior_sharpe, are_trades)
+        self.papers = Paper.one(gain=1.0, noise=1.0, most=np.inf).repeat(symbols)
+
+
+@inlined
+def settle_step(
+    settings: TrackSettings,
+    beliefs: Beliefs,
+    papers: Records[Paper],
+    bars: Records[Bar],
+    risks: Records[BarRisk],
+    targets: Records[Target],
+    start: int,
+    end: int,
+) -> None:
+    """Add the returns of the step in rows `start` to `end` to the round, and judge each round that is complete.
+
+    A round waits for every symbol, or until one has another bar. So symbols that close at different times, or are
+    given one at a time, are still judged as one portfolio.
+    """
+    is_late = False
+    for row in range(start, end):
+        is_late |= papers[bars[row].symbol].is_settled != 0 and not risks[row].events & IS_REPEATED
+    if is_late:
+        _close_round(beliefs, papers)
+    beliefs.time = bars[start].time
+    if beliefs.first_time == NOT_YET:
+        beliefs.first_time = beliefs.time
+    for row in range(start, end):
+        bar, paper = bars[row], papers[bars[row].symbol]
+        if risks[row].events & IS_REPEATED or paper.close == 0:
+            continue
+        paper.is_settled = True
+        beliefs.settled += 1
+        if paper.volatility > 0 and not risks[row].events & IS_HALTED:
+            note_move(paper, bar, settings.fills_next_open)
+            for book in range(BOOKS):
+                gross, traded = book_return(paper, book, bar, targets[row], settings.fills_next_open)
+                beliefs.gross[book] += gross
+                beliefs.net[book] += gross - bar.cost * traded
+    listed = 0
+    for number in range(len(papers)):
+        listed += papers[number].close != 0
+    if 0 < listed <= beliefs.settled:
+        _close_round(beliefs, papers)
+
+
+@inlined
+def _close_round(beliefs: Beliefs, papers: Records[Paper]) -> None:
+    judge_round(beliefs)
+    beliefs.settled = 0
+    for number in range(len(papers)):
+        papers[number].is_settled = False
+
+
+@inlined
+def read_step(
+    settings: TrackSettings,
+    beliefs: Beliefs,
+    papers: Records[Paper],
+    bars: Records[Bar],
+    risks: Records[BarRisk],
+    targets: Records[Target],
+    signals: Records[Trade],
+    sizes: Records[Size],
+    new: int,
+    start: int,
+    end: int,
+) -> int:
+    """Take in the step's closes and signals, which begin at number `new`, and set each symbol's aims as if alone.
+
+    Returns the number of the next signal.
+    """
+    for row in range(start, end):
+        bar, paper = bars[row], papers[bars[row].symbol]
+        paper.close = bar.close
+        paper.volatility = risks[row].volatility
+        paper.life -= not risks[row].events & IS_REPEATED
+        if new < len(signals) and signals[new].row == row:
+            believed = settings.prior_sharpe * math.sqrt(beliefs.round_years) * paper.volatility * signals[new].horizon
+            read_signal(paper, signals[new], sizes[new], believed, bar.cost)
+            new += 1
+        read_position(paper, targets[row], settings.fraction)
+    for number in range(len(papers)):
+        papers[number].unit_aim = papers[number].strength * papers[number].gain
+        papers[number].own_aim = papers[number].own
+    return new
+
+
+@inlined
+def aim_step(
+    settings: TrackSettings,
+    beliefs: Beliefs,
+    papers: Records[Paper],
+    bars: Records[Bar],
+    risks: Records[BarRisk],
+    targets: Records[Target],
+    start: int,
+    end: int,
+) -> None:
+    """Trade the step's symbols in each book, lever the books, and set the targets' aims to their sum."""
+    for row in range(start, end):
+        paper = papers[bars[row].symbol]
+        if targets[row].holds or risks[row].events & IS_HALTED:
+            paper.idle += 1
+            continue
+        for book in range(BOOKS):
+            trade_book(paper, book, beliefs.rate[book], settings.long_only)
+        paper.idle = 0
+    active = 0
+    own_square = 0.0  # the own book's squared Sharpe ratio for one round
+    for number in range(len(papers)):
+        active += papers[number].strength != 0
+        own_square += papers[number].own * papers[number].risk[OWN]
+    for book in range(SPEEDS):
+        bulk = 0.0
+        for number in range(len(papers)):
+            bulk += papers[number].risk[book] ** 2
+        set_scale(beliefs, book, bulk, active)
+    believed = set_leverages(beliefs)
+    if own_square > 0 and beliefs.round_years > 0:
+        believed += beliefs.leverage[OWN] * math.sqrt(own_square / beliefs.round_years)
+    leverage = 0.0
+    for number in range(len(papers)):
+        leverage += abs(_blend(beliefs, papers[number], settings.fraction))
+    sharpe = record_sharpe(beliefs)
+    for row in range(start, end):
+        paper, target = papers[bars[row].symbol], targets[row]
+        target.aim = _blend(beliefs, paper, settings.fraction)
+        target.most = paper.most
+        target.band = 0.0
+        target.limit = paper.limit if abs(target.aim) > paper.most else NO_LIMIT
+        if target.aim != 0 and not target.risk > 0:
+            target.risk = paper.volatility * math.sqrt(max(paper.life, 1))
+        target.record_sharpe = sharpe
+        target.evidence = beliefs.evidence
+        target.believed_sharpe = believed
+        target.leverage = leverage
+
+
+@inlined
+def _blend(beliefs: Beliefs, paper: Paper, fraction: float) -> float:
+    """The symbol's weight before limits."""
+    weight = 0.0
+    for book in range(BOOKS):
+        weight += beliefs.leverage[book] * paper.weight[book]
+    return 0.0 if paper.is_waiting and paper.own == 0 else fraction * weight
