@@ -102,7 +102,7 @@ class Backtester:
 
     def decide(self, settings: RunSettings, forecasts: Records[Forecast]) -> Decisions:
         standalone = self.config.strategy is not None
-        return WeightStage(settings, len(self.market.symbols), standalone).weigh(self.observation, forecasts)
+        return WeightStage(settings, self.market.symbols, standalone).weigh(self.observation, forecasts)
 
     def execute(self, settings: RunSettings, decisions: Decisions, engine: str) -> Execution:
         """Limits that depend on equity, and ruin, are written back into the decisions' targets."""

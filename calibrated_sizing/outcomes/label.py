@@ -25,6 +25,9 @@ class Label(Settings):
     barrier_unit: Literal["price", "volatility"] = "price"
     """These distances are shares of the fill price, or multiples of one bar's volatility at the signal."""
 
+    relative: bool = False
+    """The outcome is the move against the mean of all symbols, and the book is neutral unless limits say otherwise."""
+
     @property
     def bracket_horizon(self) -> int:
         """For a signal that brings its own barriers, which one bar would rarely reach."""

@@ -70,9 +70,7 @@ def _from_format_1(state: SavedState) -> SavedState:
     arrays["outcomes.tracker.guard.scales"] = dict(zip(("centre", "spread", "size", "steps"), scales.T, strict=True))
     rule = state.settings["rule"]
     rule = rule | {"hold_drift": False, "prior_sharpe": None} if rule["type"] == "kelly" else rule
-    return state._replace(
-        arrays=arrays, settings=state.settings | {"rule": rule, "rebalance": "every_bar"}, is_partial=True
-    )
+    return state._replace(arrays=arrays, settings=state.settings | {"rule": rule}, is_partial=True)
 
 
 def _scale_of_scores(arrays: dict[str, Any], learner: str, settings: dict[str, Any]) -> list[float]:

@@ -62,6 +62,10 @@ class RunSettings(Label, Limits):
         return max(self.warm_up, self.rule.outcomes_needed(self.chosen_calibrator.min_history))
 
     @property
+    def is_neutral(self) -> bool:
+        return self.relative and self.max_net is None and not self.long_only
+
+    @property
     def has_track_record(self) -> bool:
         return self.rule.leverage is not None and not self.chosen_calibrator.trusts_model
 

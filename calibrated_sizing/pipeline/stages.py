@@ -124,7 +124,8 @@ class WeightStage(Stateful):
 
     SAVED = ("learners", "open_sizes", "positions", "schedule", "allocator")
 
-    def __init__(self, settings: RunSettings, symbols: int, standalone: bool = False) -> None:
+    def __init__(self, settings: RunSettings, names: Sequence[str], standalone: bool = False) -> None:
+        symbols = len(names)
         rule = self._rule = settings.rule
         self._outcomes_needed, self._max_risk = settings.outcomes_needed, settings.max_risk or 0.0
         groups = range(count_groups(settings, symbols))
@@ -133,7 +134,9 @@ class WeightStage(Stateful):
         self.open_sizes = Size.empty(0)
         self.positions = Positions(symbols)
         self.schedule = Schedule(settings.rebalance, symbols)
-        self.allocator = Allocator(settings, symbols, rule.is_joint, standalone, _track_record(settings, symbols))
+        # A strategy places its orders one at a time, and no first one could keep to a net of zero.
+        limits = settings.changed(max_net=0.0) if settings.is_neutral and not standalone else settings
+        self.allocator = Allocator(limits, names, rule.is_joint, standalone, _track_record(settings, symbols))
         self._has_record = settings.has_track_record
 
     def weigh(self, observation: Observation, forecasts: Records[Forecast]) -> Decisions:
@@ -174,6 +177,7 @@ def _track_record(settings: RunSettings, symbols: int) -> TrackRecord:
         prior_sharpe=prior_sharpe,
         fills_next_open=settings.fill == "next_open",
         long_only=settings.long_only,
+        is_neutral=settings.is_neutral,
     )
     are_trades = settings.kind.has_side or bool(settings.take_profit or settings.stop_loss)
     return TrackRecord(track, symbols if settings.has_track_record else 0, settings.horizon, are_trades)

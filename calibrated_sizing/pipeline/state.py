@@ -134,7 +134,7 @@ def _keys_passed(settings: RunSettings) -> list[str]:
 
 def _check_same(state: SavedState, stream: Stream, path: Path) -> None:
     now = {key: value for key, value in _written(stream.settings).items() if key not in _FREE_TO_CHANGE}
-    then = state.settings
+    then = RunSettings().model_dump(mode="json") | state.settings  # a file may be older than a setting
     changes = [f"{key} was {then.get(key)} and is now {value}" for key, value in now.items() if then.get(key) != value]
     if state.passed not in (None, passed := _keys_passed(stream.settings)):
         changes.append(f"your class was given {state.passed} and is now given {passed}")

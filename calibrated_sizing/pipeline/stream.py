@@ -44,7 +44,7 @@ class Stream(Stateful):
     def _start_stages(self) -> None:
         self.outcomes = OutcomeStage(self.settings, len(self.symbols))
         self.forecasts = ForecastStage(self.settings, len(self.symbols))
-        self.weights = WeightStage(self.settings, len(self.symbols), self._standalone)
+        self.weights = WeightStage(self.settings, self.symbols, self._standalone)
 
     @cached_property
     def book(self) -> Records[Holding]:

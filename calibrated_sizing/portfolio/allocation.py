@@ -1,6 +1,7 @@
 """From each symbol's average size to its target weight: the track record or the band, the joint solve, the limits."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -44,8 +45,11 @@ _NO_PAPERS, _NO_SIGNALS, _NO_SIZES = Paper.empty(0), Trade.empty(0), Size.empty(
 class Allocator(Stateful):
     SAVED = ("exposures", "correlation", "record")
 
-    def __init__(self, limits: Limits, symbols: int, joint: bool, standalone: bool, record: TrackRecord) -> None:
+    def __init__(
+        self, limits: Limits, names: Sequence[str], joint: bool, standalone: bool, record: TrackRecord
+    ) -> None:
         """`standalone` is for a strategy that picks its own trades: see `limit_beside`."""
+        symbols = len(names)
         self._bounds, self._joint = limits.bounds(), joint and symbols > 1
         self._sharing = ALONE if standalone else TOGETHER
         self.exposures = Exposure.zeros(symbols)

@@ -42,6 +42,7 @@ class TrackSettings(Record):
     prior_sharpe: float
     fills_next_open: int
     long_only: int
+    is_neutral: int
 
 
 class TrackRecord(Stateful):
