@@ -8,6 +8,7 @@ import numpy as np
 from calibrated_sizing._support.compiled import Floats
 from calibrated_sizing._support.errors import InputError
 from calibrated_sizing._support.records import Records
+from calibrated_sizing.backtest.chunks import observe
 from calibrated_sizing.backtest.config import Config
 from calibrated_sizing.calibration.forecast import Forecast
 from calibrated_sizing.data.bars import step_times
@@ -19,7 +20,7 @@ from calibrated_sizing.execution.fast_engine import replay
 from calibrated_sizing.execution.fills import Execution, Usage, measure_usage
 from calibrated_sizing.pipeline.notices import event_cautions, years_needed
 from calibrated_sizing.pipeline.settings import RunSettings
-from calibrated_sizing.pipeline.stages import Decisions, ForecastStage, OutcomeStage, WeightStage
+from calibrated_sizing.pipeline.stages import Decisions, ForecastStage, WeightStage
 from calibrated_sizing.portfolio.limits import LIMITS
 from calibrated_sizing.rules.base import NO_LIMIT
 
@@ -42,7 +43,7 @@ class Backtester:
         self.per_year = bars_per_year(self.times)
         market.bars["cost"] = 0.0  # the market may have served another account
         set_expected_costs(market.bars, self._book)
-        self.observation = OutcomeStage(settings, len(market.symbols)).observe(market.bars)
+        (self.observation,) = observe(market, settings, [slice(None)])
 
         log = self.observation.log
         self.signals = log.trades
