@@ -136,8 +136,8 @@ def allocate(
             learn_step(correlation_state, products, has_started, bars[start:end], risks[start:end])
         if has_record:
             new = read_step(track, beliefs, papers, bars, risks, targets, signals, sizes, new, start, end)
-            if joint and not _all_hold(targets, start, end):
-                aim_together(papers, correlation_state, products)
+            if (joint or track.is_neutral) and not _all_hold(targets, start, end):
+                aim_together(papers, correlation_state, products, joint, track.is_neutral != 0)
             aim_step(track, beliefs, papers, bars, risks, targets, start, end)
         for row in range(start, end):
             exposure, target = exposures[bars[row].symbol], targets[row]

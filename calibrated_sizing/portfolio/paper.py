@@ -127,17 +127,43 @@ def read_position(paper: Paper, target: Target, fraction: float) -> None:
 
 
 @compiled
-def aim_together(papers: Records[Paper], state: Records[CorrelationState], products: Floats) -> None:
-    """Replace the books' aims by those of greatest growth, given how the symbols move together."""
+def aim_together(
+    papers: Records[Paper], state: Records[CorrelationState], products: Floats, is_joint: bool, is_neutral: bool
+) -> None:
+    """Replace the books' aims by those of greatest growth, given how the symbols move together if `is_joint`.
+
+    If `is_neutral`, they are the best of those whose weights sum to zero.
+    """
     live = np.array([i for i in range(len(papers)) if papers[i].strength != 0 or papers[i].own != 0], np.int64)
-    if len(live) < 2:
+    if len(live) < (1 if is_neutral else 2):
         return
-    correlation = correlation_among(state, products, live)
-    unit_aims = decorrelated(correlation, RIDGE, np.array([papers[i].unit_aim for i in live]))
-    own_aims = decorrelated(correlation, RIDGE, np.array([papers[i].own_aim for i in live]))
+    unit_aims = np.array([papers[i].unit_aim for i in live])
+    own_aims = np.array([papers[i].own_aim for i in live])
+    weight_per_risk = np.array([1 / papers[i].volatility for i in live])
+    hedge = weight_per_risk
+    if is_joint:
+        correlation = correlation_among(state, products, live)
+        unit_aims = decorrelated(correlation, RIDGE, unit_aims)
+        own_aims = decorrelated(correlation, RIDGE, own_aims)
+        if is_neutral:
+            hedge = decorrelated(correlation, RIDGE, weight_per_risk)
+    if is_neutral:
+        _cancel_net(unit_aims, hedge, weight_per_risk)
+        _cancel_net(own_aims, hedge, weight_per_risk)
     for j in range(len(live)):
         papers[live[j]].unit_aim = unit_aims[j]
         papers[live[j]].own_aim = own_aims[j]
+
+
+@inlined
+def _cancel_net(aims: Floats, hedge: Floats, weight_per_risk: Floats) -> None:
+    """Take from `aims` as much of `hedge`, the least risky way to hold a net weight, as leaves them none."""
+    net = hedge_net = 0.0
+    for j in range(len(aims)):
+        net += aims[j] * weight_per_risk[j]
+        hedge_net += hedge[j] * weight_per_risk[j]
+    for j in range(len(aims)):
+        aims[j] = aims[j] - net / hedge_net * hedge[j] if len(aims) > 1 else 0.0
 
 
 @inlined
