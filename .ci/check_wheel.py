@@ -25,5 +25,6 @@ with tempfile.TemporaryDirectory() as scratch:
     environment = os.environ | {"PYTHONPATH": str(folder / "site"), "XDG_CACHE_HOME": os.devnull}
     command = [sys.executable, "-W", "error", "-m", "calibrated_sizing"]
     subprocess.run([*command, "init", "."], cwd=folder, env=environment, check=True)
-    subprocess.run([*command, "run", "configs/quickstart.yaml", "--engine", "fast"], cwd=folder, env=environment, check=True)
+    quickstart = "run", "configs/quickstart.yaml", "--engine", "fast"
+    subprocess.run([*command, *quickstart], cwd=folder, env=environment, check=True)
     assert (folder / "results/quickstart/report.html").exists()

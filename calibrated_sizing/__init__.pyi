@@ -32,6 +32,8 @@ from .report.comparison import Comparison as Comparison
 from .report.comparison import run as run
 from .report.sweep import Sweep as Sweep
 from .report.sweep import sweep as sweep
+from .rules.cross_section import ScaledForecast as ScaledForecast
+from .rules.cross_section import TopK as TopK
 from .rules.fitted import Ecdf as Ecdf
 from .rules.fitted import Linear as Linear
 from .rules.fitted import OptimalLinear as OptimalLinear

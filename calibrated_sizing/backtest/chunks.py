@@ -11,4 +11,4 @@ def observe(market: Market, settings: RunSettings, chunks: Sequence[slice]) -> I
     """The one place where a market's rows enter the stages. Engines fill on each observation's `log.bars`."""
     stage = OutcomeStage(settings, len(market.symbols))
     for rows in chunks:
-        yield stage.observe(market.bars[rows])
+        yield stage.observe(market.bars[rows], None if market.model_scores is None else market.model_scores[rows])

@@ -25,14 +25,15 @@ from calibrated_sizing.data.market import Market, load_market
 from calibrated_sizing.data.sources import Prices, Source, by_symbol
 from calibrated_sizing.execution.account import Account, Broker, Holding, Instrument
 from calibrated_sizing.outcomes.label import Label
-from calibrated_sizing.pipeline.settings import RunSettings, default_calibrator
+from calibrated_sizing.pipeline.settings import RunSettings, check_rule_suits, default_calibrator
 from calibrated_sizing.portfolio.limits import Limits
 from calibrated_sizing.portfolio.schedule import Rebalance
 from calibrated_sizing.rules import AnyRule
 from calibrated_sizing.rules.kelly import Kelly
 from calibrated_sizing.signals.kinds import SignalKind
+from calibrated_sizing.signals.outputs import OUTPUT_KEYS
 from calibrated_sizing.signals.reading import load_signals
-from calibrated_sizing.signals.source import Signals
+from calibrated_sizing.signals.source import Signals, SignalSource
 
 ConfigLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
@@ -127,9 +128,11 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _signals_are_of_one_kind(self) -> Self:
-        if len({source.kind for source in by_symbol(self.signals).values()}) > 1:
-            raise ValueError("signals: only some have a `side` or three classes; make them all of one kind")
+        if len({_shape_of(source) for source in by_symbol(self.signals).values()}) > 1:
+            raise ValueError("signals: they differ in form, `side`, classes or `models`; make them all of one kind")
         self.kind.check(self.label)
+        for rule in self.rules.values():
+            check_rule_suits(rule, self.kind, self.label)
         return self
 
     def book(self, symbols: Sequence[str]) -> Records[Holding]:
@@ -158,6 +161,10 @@ class Config(Settings):
         calibrators = self.chosen_calibrators
         waits = [rule.outcomes_needed(one.min_history) for one in calibrators.values() for rule in self.rules.values()]
         shared: dict[str, Any] = dict(self.label) | dict(self.limits)
+        source = next(iter(by_symbol(self.signals).values()))
+        # Logits and a single probability are found by their usual names, whatever the file called them.
+        if source.is_score or isinstance(source.probability, list):
+            shared |= {key: getattr(source, key) for key in OUTPUT_KEYS}
         shared |= {
             "fill": self.broker.fill,
             "signal": self.kind.name,
@@ -173,6 +180,12 @@ class Config(Settings):
             for calibrator_name, calibrator in calibrators.items()
             for rule_name, rule in self.rules.items()
         }
+
+
+def _shape_of(source: SignalSource) -> tuple[Any, ...]:
+    """What must be alike in every symbol's signals."""
+    forms = [model.form.key for model in source.each_model if model.form and source.is_score]
+    return source.kind, *forms, *(source.models or ())
 
 
 class Draft(NamedTuple):
@@ -226,7 +239,7 @@ def sizer_settings(config: ConfigLike, run: str | None = None) -> dict[str, Any]
         usual_side=sides.pop() if sides in ({"long"}, {"short"}) else None,
     )
     # Left out where they say nothing, so that the caller can pass them beside these.
-    unsaid = {key for key in ("cost", "usual_side", "reverse") if not getattr(settings, key)}
+    unsaid = {key for key in ("cost", "usual_side", "reverse", *OUTPUT_KEYS) if not getattr(settings, key)}
     return {key: value for key, value in settings if key not in unsaid}
 
 

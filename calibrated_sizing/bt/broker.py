@@ -44,6 +44,7 @@ class MarginBroker(adapter.RepricingBroker):
         self.set_cash(settings.cash)
         self.set_checksubmit(False)
         self.set_coc(settings.fill == "close")
+        self._waits_for_close = settings.fill == "next_close"
         self._book = book.copy()
         self._holdings = list(self._book)
         for feed, holding in zip(feeds, self._holdings, strict=True):
@@ -58,6 +59,8 @@ class MarginBroker(adapter.RepricingBroker):
 
     def reprice(self, order: Any, quoted: float) -> float:
         """Slippage is paid in full, even beyond the bar's range; but a limit order never passes its limit."""
+        if self._waits_for_close and order.exectype == order.Market and REASON not in order.info:
+            quoted = order.data.close[0]
         self._quoted = quoted
         if order.exectype in (order.Limit, order.StopLimit, order.StopTrailLimit):
             return quoted

@@ -10,7 +10,8 @@ from calibrated_sizing.bt import adapter
 from calibrated_sizing.data.arrays import as_numbers
 from calibrated_sizing.data.bars import PRICES
 from calibrated_sizing.data.clock import DAY, show_time, to_microseconds
-from calibrated_sizing.signals.forms import form_among
+from calibrated_sizing.signals.forms import Form
+from calibrated_sizing.signals.logits import to_logit
 
 _FRAMES = (
     (bt.TimeFrame.Months, 28 * DAY),
@@ -50,7 +51,7 @@ class SignalData(bt.feed.DataBase):
         if not isinstance(frame, pd.DataFrame) or not isinstance(frame.index, pd.DatetimeIndex) or frame.empty:
             raise InputError("SignalData: dataname must be a DataFrame with rows and a DatetimeIndex")
         times = to_microseconds(frame.index)
-        order = np.argsort(times, kind="stable")
+        order = self._order = np.argsort(times, kind="stable")
         columns = self._read_columns(frame) | {"datetime": adapter.to_day_numbers(times)}
         self._columns = {name: values[order] for name, values in columns.items()}
         if frame.index.hasnans:
@@ -75,11 +76,17 @@ class SignalData(bt.feed.DataBase):
 
         close = read("close", np.nan)
         defaults = dict.fromkeys(PRICES, close) | {"volume": 0.0, "openinterest": 0.0}
-        if form := form_among(names):
-            defaults["logit"] = form.to_logits(read(form.key, np.nan))
+        if "logit" not in names and "probability" in names:
+            defaults["logit"] = to_logit(read("probability", np.nan))
         lines = [name for name in self.getlinealiases() if name != "datetime"]
         self.given_lines = {name for name in lines if name.lower() in names or name in defaults}
         return {name: read(name.lower(), defaults.get(name, np.nan)) for name in lines}
+
+    def column(self, name: str, form: Form) -> tuple[Floats, Floats] | None:
+        """A column of the frame that is not a line, if there is one: its bars' dates, and its values."""
+        frame = self.p.dataname
+        found = [one for one in frame.columns if str(one).strip().lower() == name.strip().lower()]
+        return (self._columns["datetime"], form.as_numbers(frame[found[0]])[self._order]) if found else None
 
     def start(self) -> None:
         super().start()

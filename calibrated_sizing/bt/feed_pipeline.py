@@ -5,17 +5,21 @@ wait in a buffer until somebody needs a decision.
 """
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
+import backtrader as bt
 import numpy as np
 
+from calibrated_sizing._support.compiled import Floats
 from calibrated_sizing._support.errors import InputError, SizingWarning
 from calibrated_sizing._support.records import Records
 from calibrated_sizing.bt import adapter, broker_rules
+from calibrated_sizing.bt.broker import MarginBroker
 from calibrated_sizing.bt.feed_reader import FeedBar, FeedReader, to_bars
-from calibrated_sizing.data.bars import Bar, interleave
+from calibrated_sizing.bt.sources import take_sources
+from calibrated_sizing.data.bars import Bar, in_time_order, interleave
 from calibrated_sizing.pipeline.notices import evidence_note
 from calibrated_sizing.pipeline.settings import RunSettings
 from calibrated_sizing.pipeline.stages import Decisions
@@ -25,8 +29,9 @@ from calibrated_sizing.pipeline.trace import BLANK_TRACE, Trace, trace
 from calibrated_sizing.portfolio.brackets import Bracket
 from calibrated_sizing.portfolio.correlation import Correlation
 from calibrated_sizing.portfolio.positions import Target
+from calibrated_sizing.signals.forms import Form, Logit
 
-SETTINGS = (*RunSettings.model_fields, "logit", "side", "state")
+SETTINGS = (*RunSettings.model_fields, "side", "state")
 
 _BUFFERED_ROWS = 4096
 
@@ -38,9 +43,12 @@ class FeedPipeline:
         """`standalone` is for a strategy that asks for sizes. `plan` holds decisions on every bar of every feed."""
         self._strategy, settings = strategy, dict(settings)
         self._state = Path(settings.pop("state")) if "state" in settings else None
-        if isinstance(settings.get("logit"), tuple | list):
-            settings.setdefault("classes", max(len(settings["logit"]), 2))
-        self._make_readers(settings.pop("logit", "logit"), settings.pop("side", settings.get("usual_side") or "side"))
+        sources = take_sources(strategy, settings)
+        side = settings.pop("side", settings.get("usual_side") or "side")
+        if plan:  # the feeds hold the scores as they were used
+            self._make_readers([(Logit(), "logit")], side, None)
+        else:
+            self._make_readers(sources or [(Logit(), "logit")], side, settings.get("models"))
         self.settings = self._make_settings(settings, standalone)
         self._kind = self.settings.kind
         broker_rules.check_equity_is_right(strategy.broker, strategy.datas)
@@ -64,24 +72,31 @@ class FeedPipeline:
         trades = self._kind.has_side and standalone and plan is None
         self._side_from_orders = trades and not all(one.has_sides for one in self.readers)
         self.learns_brackets = trades and self.settings.take_profit is None and self.settings.stop_loss is None
-        is_settled = self.settings.classes == 2 and not (
+        is_settled = self._kind.classes == 2 and not (
             plan or self._state or self._side_from_orders or self.learns_brackets
         )
         if is_settled and adapter.is_preloaded(strategy) and all(one.is_all_lines for one in self.readers):
             wholes = [to_bars(one.whole(), self._kind, self.stream.symbols) for one in self.readers]
             self._check_logits()
-            self._decide(interleave([bars["time"] for bars in wholes], wholes))
+            times = [bars["time"] for bars, _ in wholes]
+            models = in_time_order(times, [models for _, models in wholes])
+            self._decide(interleave(times, [bars for bars, _ in wholes]), models)
         self._ahead = self._decisions is not None
 
-    def _make_readers(self, logit: Any, side: Any) -> None:
+    def _make_readers(self, sources: Sequence[tuple[Form, Any]], side: Any, models: Any) -> None:
         """Feeds without a logit, such as a benchmark, are left alone unless they are traded."""
-        self._by_feed = {id(feed): FeedReader(self._strategy, feed, logit, side) for feed in self._strategy.datas}
+        self._by_feed = {
+            id(feed): FeedReader(self._strategy, feed, sources, side, bool(models)) for feed in self._strategy.datas
+        }
         everything = list(self._by_feed.values())
         self.readers = [one for one in everything if not one.fault]
         if not self.readers:
             raise InputError(everything[0].fault)
         for number, one in enumerate(self.readers):
             one.number = number
+        for number, name in enumerate(models if models and len(models) == len(sources) else ()):
+            if not any(one.found[number] for one in self.readers):
+                raise InputError(f"models.{name}: no feed has {sources[number][1]!r}; add that column, or correct it")
 
     def _make_settings(self, settings: dict[str, Any], standalone: bool) -> RunSettings:
         owner = "CalibratedSizer" if standalone else "CalibratedStrategy"
@@ -92,12 +107,24 @@ class FeedPipeline:
             raise InputError(f"{owner}: trade signals need a side on every feed; add a `side` column, or side='long'")
         broker = self._strategy.broker
         chosen = RunSettings.parse({"fill": broker_rules.fill_of(broker)} | settings, owner)
-        if broker_rules.is_simulated(broker) and chosen.fill != broker_rules.fill_of(broker):
+        if broker_rules.is_simulated(broker) and (chosen.fill == "close") != (broker_rules.fill_of(broker) == "close"):
             raise InputError(
                 f"{owner}: fill is {chosen.fill!r}, but the broker fills at {broker_rules.fill_of(broker)!r}; "
                 f"leave `fill` out, or call broker.set_coc({chosen.fill == 'close'})"
             )
+        if chosen.fill == "next_close" and not isinstance(broker, MarginBroker):
+            for one in self.readers:
+                if one.feed.p.timeframe < bt.TimeFrame.Days:
+                    raise InputError(
+                        f"{owner}: backtrader cannot fill {one.name} at its next intraday close; use next_open"
+                    )
         return chosen
+
+    @property
+    def order_type(self) -> int | None:
+        """What an order at the market is sent as. A config's own broker waits for the close by itself."""
+        waits = self.settings.fill == "next_close" and not isinstance(self._strategy.broker, MarginBroker)
+        return int(bt.Order.Close) if waits else None
 
     def number_of(self, feed: Any) -> int:
         if fault := self._by_feed[id(feed)].fault:
@@ -176,28 +203,28 @@ class FeedPipeline:
         if bar is None or not (self._side_from_orders or bracket):
             return
         self._flush()
-        row = self._to_bars([bar if self.readers[number].has_sides else bar._replace(side=side)])
+        row, models = self._to_bars([bar if self.readers[number].has_sides else bar._replace(side=side)])
         if row[0].side == side:
             if bracket:
                 self.stream.set_bracket(number, bracket)
-            self._decide(row)
+            self._decide(row, models)
 
     def _flush(self) -> None:
         if self._buffer:
-            bars, self._buffer = self._to_bars(self._buffer), []
+            (bars, models), self._buffer = self._to_bars(self._buffer), []
             if self.learns_brackets:
                 self.stream.keep_for_first_bracket(bars)
-            self._decide(bars)
+            self._decide(bars, models)
 
-    def _to_bars(self, rows: list[FeedBar]) -> Records[Bar]:
+    def _to_bars(self, rows: list[FeedBar]) -> tuple[Records[Bar], Floats]:
         values = rows[0] if len(rows) == 1 else zip(*rows, strict=True)
         return to_bars(dict(zip(FeedBar._fields, values, strict=True)), self._kind, self.stream.symbols)
 
-    def _decide(self, bars: Records[Bar]) -> None:
+    def _decide(self, bars: Records[Bar], models: Floats) -> None:
         # Logged a chunk late, because limits that depend on equity act after the pipeline has.
         if self._log is not None and self._decisions is not None:
             self._log.append(trace(self._decisions))
-        self._decisions, self._trace = self.stream.decide(bars)
+        self._decisions, self._trace = self.stream.decide(bars, 1.0, models)
 
     def keep_log(self) -> None:
         self._log = self._log or []

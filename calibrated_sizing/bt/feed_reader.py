@@ -1,5 +1,6 @@
-"""Where a feed's logits and sides come from."""
+"""Where a feed's signals and sides come from."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -7,14 +8,15 @@ from typing import Any, NamedTuple, TypeAlias
 import backtrader as bt
 import numpy as np
 
+from calibrated_sizing._support.compiled import Floats
 from calibrated_sizing._support.errors import InputError, listed
 from calibrated_sizing._support.records import Records
 from calibrated_sizing.bt import adapter, broker_rules
 from calibrated_sizing.bt.feed import SignalData
 from calibrated_sizing.data.bars import PRICES, Bar, build_bars
 from calibrated_sizing.pipeline.settings import UNNAMED
+from calibrated_sizing.signals.forms import Form
 from calibrated_sizing.signals.kinds import SignalKind
-from calibrated_sizing.signals.logits import as_scores
 
 Source: TypeAlias = str | tuple[str, ...] | list[str] | Callable[[Any], Any]
 """A line of the feed, an indicator or method of the strategy, several such, or a function of the feed."""
@@ -35,42 +37,56 @@ class FeedBar(NamedTuple):
     cost: float
     time: int
     symbol: int
+    models: tuple[float, ...]
 
 
-def to_bars(columns: dict[str, Any], kind: SignalKind, symbols: Sequence[str]) -> Records[Bar]:
+class _Reader(NamedTuple):
+    current: Callable[[], Any]
+    whole: Callable[[], Floats] | None = None
+    """Every bar's value, if the feed holds them."""
+
+
+def to_bars(columns: dict[str, Any], kind: SignalKind, symbols: Sequence[str]) -> tuple[Records[Bar], Floats]:
+    """The bars, and a column of scores for each model if there are several."""
     if not kind.has_side:
         columns.pop("side", None)
-    return build_bars(columns, symbols)
+    models = columns.pop("models")
+    bars = build_bars(columns, symbols)
+    return bars, np.array(models, np.float64).reshape(len(bars), -1)
 
 
 class FeedReader:
     """One feed's bars and signals, as the pipeline's rows."""
 
-    def __init__(self, strategy: Any, feed: Any, logit: Source, side: Source) -> None:
+    def __init__(
+        self, strategy: Any, feed: Any, sources: Sequence[tuple[Form, Source]], side: Source, blends: bool
+    ) -> None:
+        """`sources` has one for each model. Where it `blends` several, a feed needs only some of them."""
         self.feed, self.name, self.number = feed, feed_name(strategy, feed), 0
         self.clock = feed.lines.datetime
         self._cost = broker_rules.trading_cost(strategy.broker, feed)
         self._lines = [getattr(feed.lines, name) for name in (*PRICES, "datetime")]
-        self._logit, self._logit_line = _find(strategy, feed, logit)
-        self._side, self._side_line = _find(strategy, feed, side)
+        self._forms, self._blends = [form for form, _ in sources], blends
+        self.found = [_find(strategy, feed, source, form) for form, source in sources]
+        self._side = _find(strategy, feed, side, None)
         if isinstance(side, str) and side in _SIDES:
-            self._side = partial(_SIDES.get, side)
+            self._side = _Reader(partial(_SIDES.get, side))
         self.has_sides = self._side is not None
-        self.is_all_lines = self._logit_line is not None and (self._side_line is not None or not self.has_sides)
+        self.is_all_lines = all(reader.whole for reader in (*self.found, self._side) if reader)
         self.saw_a_logit = False
-        self.fault = self._find_fault(logit, side)
+        self.fault = self._find_fault(*sources[0], side)
         """Why this feed cannot be sized, if it cannot."""
 
-    def _find_fault(self, logit: Source, side: Source) -> str:
-        if self.feed.replaying or (self.feed.resampling and (self._logit is None or self._logit_line is not None)):
+    def _find_fault(self, form: Form, source: Source, side: Source) -> str:
+        if self.feed.replaying or (self.feed.resampling and all(not one or one.whole for one in self.found)):
             return (
-                f"{self.name}: resampling or replaying a feed loses its {logit!r} line; "
+                f"{self.name}: resampling or replaying a feed loses its {source!r} line; "
                 "resample the frame before making the feed"
             )
-        if self._logit is None:
+        if not any(self.found):
             return (
-                f"{self.name} has no {logit!r} line or column; use SignalData on a frame with a `logit` column, "
-                f"or pass logit= a function or one of {listed(self.feed.getlinealiases())}"
+                f"{self.name} has no {source!r} line or column; use SignalData on a frame with a `{form.key}` column, "
+                f"or pass {form.key}= a function or one of {listed(self.feed.getlinealiases())}"
             )
         if not self.has_sides and side != "side":
             return f"side is {side!r}, which {self.name} lacks; name one of its lines, or use 'long' or 'short'"
@@ -86,23 +102,34 @@ class FeedReader:
     def current(self, kind: SignalKind) -> FeedBar:
         """The bar just closed."""
         first, high, low, close, day = adapter.current_values(self._lines)
-        score, flat_score = kind.score_of(self._logit() if self._logit else None)
+        models: tuple[float, ...] = ()
+        if self._blends:
+            models = tuple(map(_model_score, self._forms, self.found))
+            score, flat_score = math.nan if all(map(math.isnan, models)) else 0.0, math.nan
+        else:
+            score, flat_score = kind.score_of(self.found[0] and self.found[0].current(), self._forms[0])
         self.saw_a_logit |= score == score
-        side = float(self._side() or 0.0) if self._side else 0.0
+        side = float(self._side.current() or 0.0) if self._side else 0.0
         high = high if high == high else close
         low = low if low == low else close
         time = adapter.from_day_number(day)
-        return FeedBar(first, high, low, close, score, flat_score, side, self._cost(close), time, self.number)
+        return FeedBar(first, high, low, close, score, flat_score, side, self._cost(close), time, self.number, models)
 
     def whole(self) -> dict[str, Any]:
         """The columns of every bar of a preloaded feed."""
         columns: dict[str, Any] = {name: adapter.whole_line(getattr(self.feed.lines, name)) for name in PRICES}
         for name in "high", "low":
             columns[name] = np.where(np.isnan(columns[name]), columns["close"], columns[name])
-        columns["score"], _ = as_scores(adapter.whole_line(self._logit_line))
+        blank = np.full(len(columns["close"]), np.nan)
+        pairs = zip(self._forms, self.found, strict=True)
+        scores = np.column_stack(
+            [form.to_scores(one.whole())[0] if one and one.whole else blank for form, one in pairs]
+        )
+        columns["score"] = np.where(np.isnan(scores).all(axis=1), np.nan, 0.0) if self._blends else scores[:, 0]
+        columns["models"] = scores if self._blends else ()
         self.saw_a_logit = not np.isnan(columns["score"]).all()
-        if self.has_sides:
-            columns["side"] = adapter.whole_line(self._side_line)
+        if self._side and self._side.whole:
+            columns["side"] = self._side.whole()
         columns["cost"] = np.array([*map(self._cost, columns["close"].tolist())])
         times = adapter.from_day_number(adapter.whole_line(self.feed.lines.datetime))
         if (np.diff(times) <= 0).any():
@@ -118,22 +145,39 @@ def feed_name(strategy: Any, feed: Any) -> str:
     return f"data{position}" if len(names) > 1 else UNNAMED
 
 
-def _find(strategy: Any, feed: Any, source: Source) -> tuple[Callable[[], Any] | None, Any]:
-    """A function that gives the current value, if there is one, and the feed's line if it is one."""
+def _model_score(form: Form, reader: _Reader | None) -> float:
+    value = reader and reader.current()
+    return math.nan if value is None else float(form.to_scores(form.as_numbers(value).reshape(1, -1))[0][0])
+
+
+def _find(strategy: Any, feed: Any, source: Source, form: Form | None) -> _Reader | None:
+    """`form` is None for a side."""
     if isinstance(source, tuple | list):
-        readers = [_find(strategy, feed, part)[0] for part in source]
-        return (partial(_read_each, readers) if all(readers) else None), None
+        readers = [_find(strategy, feed, part, form) for part in source]
+        return _Reader(partial(_read_each, readers)) if all(readers) else None
     if not isinstance(source, str):
-        return (partial(source, feed) if callable(source) else None), None
+        return _Reader(partial(source, feed)) if callable(source) else None
     if source in feed.getlinealiases() and (not isinstance(feed, SignalData) or source in feed.given_lines):
         line = getattr(feed.lines, source)
-        return partial(line.__getitem__, 0), line
+        return _Reader(partial(line.__getitem__, 0), partial(adapter.whole_line, line))
     # A strategy's own `side` attribute is common, and is not a signal unless it is named.
     found = getattr(strategy, source, None) if source != "side" else None
     if isinstance(found, bt.LineRoot):
-        return (partial(found.__getitem__, 0) if feed is strategy.datas[0] else None), None
-    return (partial(found, feed) if callable(found) else None), None
+        return _Reader(partial(found.__getitem__, 0)) if feed is strategy.datas[0] else None
+    if callable(found):
+        return _Reader(partial(found, feed))
+    clock = feed.lines.datetime
+    if form and isinstance(feed, SignalData) and (column := feed.column(source, form)):
+        return _Reader(
+            lambda: float(_on_dates(*column, clock[0])), lambda: _on_dates(*column, adapter.whole_line(clock))
+        )
+    return None
+
+
+def _on_dates(dates: Floats, values: Floats, wanted: Any) -> Floats:
+    rows = np.minimum(dates.searchsorted(wanted), len(dates) - 1)
+    return np.where(dates[rows] == wanted, values[rows], np.nan)
 
 
 def _read_each(readers: list[Any]) -> list[float]:
-    return [read() for read in readers]
+    return [reader.current() for reader in readers]

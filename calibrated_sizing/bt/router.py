@@ -114,7 +114,9 @@ class OrderRouter:
             float(allowed) if allowed * units > 0 and (abs(allowed) >= holding.min_order or allowed == -held) else 0.0
         )
 
-    def trade(self, orders: Iterable[tuple[int, float]], volatility: Callable[[int], float]) -> list[Any]:
+    def trade(
+        self, orders: Iterable[tuple[int, float]], volatility: Callable[[int], float], exectype: int | None
+    ) -> list[Any]:
         """Send market orders, sales first since they raise cash."""
         sent = []
         for number, units in sorted(orders, key=lambda order: order[1] > 0):
@@ -127,7 +129,7 @@ class OrderRouter:
                 legs = [-held, held + legs[0]]
             for size in filter(None, legs):
                 send = type(self._strategy).buy if size > 0 else type(self._strategy).sell
-                sent.append(self.track(send(self._strategy, feed, size=abs(size)), reserve))
+                sent.append(self.track(send(self._strategy, feed, size=abs(size), exectype=exectype), reserve))
         return sent
 
     def close(self) -> None:

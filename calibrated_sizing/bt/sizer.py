@@ -32,7 +32,7 @@ class CalibratedSizer(bt.Sizer):
         The label: the trade on which each signal is scored.
     max_weight, max_gross, max_net, max_volatility, max_drawdown, max_risk, long_only
         The limits.
-    logit, side
+    logit, probability, score, predicted_price, models, side
         Where signals come from: a line of the feed, an indicator or method of the strategy, or a function of the feed.
         Each is read at its bar's close, and must not use later bars.
     lot_size, min_order
@@ -161,6 +161,8 @@ def _order(strategy: Any, place: Any, isbuy: bool, *args: Any, **kwargs: Any) ->
     if sizer is None:
         return place(*args, **kwargs)
     parent = given.get("parent")
+    if "exectype" not in given and (exectype := sizer.pipeline.order_type) is not None:
+        given["exectype"] = kwargs["exectype"] = exectype
     sizer.order_arguments, sizer.reserve = given, 0.0
     order = place(*args, **kwargs) if parent is None or parent.created.size else None
     sizer.order_arguments = {}
@@ -205,4 +207,4 @@ def order_target_weight(strategy: Any, data: Any = None, target: float | None = 
     weight = sizer.target_weight(number) if target is None else target
     price = feed.open[0] if adapter.is_cheating_on_open(strategy, feed) else feed.close[0]
     units = sizer.router.units_to(number, weight, sizer.router.expected(feed), price)
-    return sizer.router.trade([(number, units)], sizer.pipeline.volatility)
+    return sizer.router.trade([(number, units)], sizer.pipeline.volatility, sizer.pipeline.order_type)

@@ -98,7 +98,7 @@ class CalibratedStrategy(Rebalancer):
     def next(self) -> None:
         if step := self.pipeline.step():
             orders = [order for order in self.rebalance(*step) if self.pipeline.may_trade(order[0])]
-            self.router.trade(orders, self.pipeline.volatility)
+            self.router.trade(orders, self.pipeline.volatility, self.pipeline.order_type)
         if self.broker.getvalue() <= 0:
             warnings.warn(f"Ruin on {self.datetime.datetime()}: equity is gone, so the run ends", SizingWarning, 1)
             self.env.runstop()

@@ -7,7 +7,7 @@ skill that returns is recognised sooner than it was first found. The forecast is
 
 import math
 from functools import partial
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -93,6 +93,8 @@ class Adaptive(Calibrator):
     """
 
     type: Literal["adaptive"] = "adaptive"
+
+    move_span: ClassVar[float] = 1.0  # it needs no bound, and its prior on slopes is for outcomes as noisy as a coin
 
     def start(self, classes: int = 2) -> Learner:
         return _Filter(self.min_history)
@@ -242,7 +244,7 @@ def _weigh(posterior: _Posterior, outcome: Outcome, intercepts: Floats, signal_r
         for k in range(_K):
             p = posterior.likelihood[k]
             posterior.likelihood[k] = p if won == 1 else 1 - p if won == 0 else p**won * (1 - p) ** (1 - won)
-        if slope_evidence < 1 or level_evidence < 1:
+        if slope_evidence != 1 or level_evidence != 1:
             # An overlapping outcome is a fraction of one. Slope zero shows the part that is about the level.
             level = posterior.likelihood[_NO_SKILL] ** (level_evidence - slope_evidence)
             for k in range(_K):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from numbers import Real
-from typing import Annotated, Any, Literal, NoReturn, Self, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, NoReturn, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,6 +66,9 @@ class Calibrator(Choice):
 
     min_history: int = Field(100, ge=1)
     """Outcomes needed before the first probability."""
+
+    move_span: ClassVar[float] = 3.0
+    """A score's outcome is a half plus its move over twice this many deviations, which keeps it from 0 to 1."""
 
     _auto_window: int | None = None
     _stretch: int = 1

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from calibrated_sizing._support.compiled import compiled, inlined
 from calibrated_sizing._support.records import Record, Records
 from calibrated_sizing.calibration.probes import Reply
@@ -9,8 +11,10 @@ from calibrated_sizing.outcomes.payoffs import Payoff
 from calibrated_sizing.outcomes.scores import GuardedScore
 from calibrated_sizing.outcomes.symbols import BarRisk
 from calibrated_sizing.outcomes.trade import Trade
+from calibrated_sizing.signals.logits import to_probability
 
 _ROUNDING = 1e-12
+_LOGIT_PER_DEVIATION = 4 / math.sqrt(2 * math.pi)
 
 
 class Forecast(Record):
@@ -55,9 +59,13 @@ def fill_forecasts(
     scores: Records[GuardedScore],
     payoffs: Records[Payoff],
     answers: Records[Reply],
+    span: float,
     forecasts: Records[Forecast],
 ) -> None:
-    """Join each signal's calibrated probability to its payoffs. `risks` and `scores` have a row for each bar."""
+    """Join each signal's calibrated probability to its payoffs. `risks` and `scores` have a row for each bar.
+
+    `span` is 0, or for a score the one that its outcomes were softened by.
+    """
     for i in range(len(signals)):
         forecast, payoff, answer = forecasts[i], payoffs[i], answers[i]
         p = answer.probability
@@ -65,6 +73,10 @@ def fill_forecasts(
         forecast.probability_error = answer.error
         forecast.slope = answer.slope
         forecast.intercept = answer.intercept
+        spread = payoff.win + payoff.loss
+        if span:
+            p = _describe_score(forecast, answer, span)
+            spread = 2 * span * signals[i].gain_unit
         forecast.yearly_volatility = risks[signals[i].row].yearly_volatility
         forecast.second_moment = p * payoff.win_square + (1 - p) * payoff.loss_square
         if signals[i].side != 0:
@@ -72,7 +84,19 @@ def fill_forecasts(
         else:
             guarded = scores[signals[i].row]
             forecast.standard_score = (guarded.score - guarded.centre) / guarded.deviation if guarded.deviation else 0.0
-            _forecast_direction(forecast, payoff, answer)
+            _forecast_direction(forecast, payoff, answer, spread)
+
+
+@inlined
+def _describe_score(forecast: Forecast, answer: Reply, span: float) -> float:
+    """Restate a softened answer as a line in deviations, and return the chance of a rise if moves are normal."""
+    forecast.probability = to_probability(_LOGIT_PER_DEVIATION * 2 * span * (answer.probability - 0.5))
+    forecast.probability_error = _LOGIT_PER_DEVIATION * span / 2 * answer.error
+    forecast.slope = answer.slope * span / 2
+    forecast.intercept = answer.intercept * span / 2
+    if math.isnan(answer.probability):
+        forecast.probability = np.nan
+    return forecast.probability
 
 
 @inlined
@@ -87,18 +111,17 @@ def _forecast_trade(forecast: Forecast, side: float, payoff: Payoff, answer: Rep
     forecast.drift = forecast.typical_move = 0.0
     forecast.standard_score = side
     from_payoffs = p**2 * payoff.win_variance + (1 - p) ** 2 * payoff.loss_variance
-    _set_uncertainty(forecast, payoff, answer, from_payoffs)
+    _set_uncertainty(forecast, payoff.win + payoff.loss, answer, from_payoffs)
 
 
 @inlined
-def _forecast_direction(forecast: Forecast, payoff: Payoff, answer: Reply) -> None:
-    """For a signal whose probability is that the price rises."""
+def _forecast_direction(forecast: Forecast, payoff: Payoff, answer: Reply, spread: float) -> None:
+    """For a signal about the price's rising, whose expected move goes up by `spread` as its answer goes from 0 to 1."""
     p = answer.probability
     forecast.side = 1.0 if p > 0.5 else -1.0 if p < 0.5 else 0.0
-    forecast.confidence = 1 - p if p < 0.5 else p
+    forecast.confidence = 1 - forecast.probability if p < 0.5 else forecast.probability
     _copy_payoff(forecast, payoff, forecast.side < 0)
     variance = payoff.win_variance + payoff.loss_variance
-    spread = payoff.win + payoff.loss
     if math.isnan(answer.low):
         # Lopsided moves count against a model that is taken at its word, but never for it: they are not its skill.
         headwind = discount(forecast.side * (payoff.loss - payoff.win), variance) / 2
@@ -111,14 +134,13 @@ def _forecast_direction(forecast: Forecast, payoff: Payoff, answer: Reply) -> No
         forecast.expected_move = (p - base) * spread if abs(p - base) > _ROUNDING else 0.0
         forecast.drift = (base - 0.5) * spread
         forecast.typical_move = abs(answer.high - base) * spread
-    _set_uncertainty(forecast, payoff, answer, (p - base) ** 2 * variance)
+    _set_uncertainty(forecast, spread, answer, (p - base) ** 2 * variance)
 
 
 @inlined
-def _set_uncertainty(forecast: Forecast, payoff: Payoff, answer: Reply, from_payoffs: float) -> None:
+def _set_uncertainty(forecast: Forecast, spread: float, answer: Reply, from_payoffs: float) -> None:
     """`from_payoffs` is the variance that the mean win and loss bring. Where wins pay no more than losses,
     the probability says nothing of the move."""
-    spread = payoff.win + payoff.loss
     forecast.estimate_variance = (answer.undiscounted_error * spread) ** 2 + from_payoffs
     if spread <= 0:
         forecast.expected_move = forecast.drift = forecast.typical_move = 0.0

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from calibrated_sizing._support.compiled import Ints, compiled, inlined
+from calibrated_sizing._support.compiled import Floats, Ints, compiled, inlined
 from calibrated_sizing._support.errors import InputError
 from calibrated_sizing._support.records import Record, Records
 from calibrated_sizing.data.clock import show_time
@@ -113,6 +113,11 @@ def sort_bars(bars: Records[Bar], symbols: Sequence[str]) -> tuple[Records[Bar],
         bar = bars[int(twice[0])]
         raise InputError(f"there are two rows for {symbols[bar.symbol]} at {show_time(bar.time)}; keep one")
     return bars, order
+
+
+def in_time_order(times: Sequence[Ints], by_symbol: Sequence[Floats]) -> Floats:
+    """Rows that go with each symbol's bars, in the order that `interleave` gives those."""
+    return np.concatenate(by_symbol)[np.concatenate(times).argsort(kind="stable")]
 
 
 def interleave(times: Sequence[Ints], by_symbol: Iterable[Records[Bar]]) -> Records[Bar]:

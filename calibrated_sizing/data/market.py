@@ -10,7 +10,7 @@ import pyarrow as pa
 from calibrated_sizing._support.compiled import Floats, Ints
 from calibrated_sizing._support.errors import InputError, listed
 from calibrated_sizing._support.records import Records
-from calibrated_sizing.data.bars import NEVER, PRICES, Bar, build_bars, interleave
+from calibrated_sizing.data.bars import NEVER, PRICES, Bar, build_bars, in_time_order, interleave
 from calibrated_sizing.data.clock import DAY, SECOND, show_time, to_index
 from calibrated_sizing.data.prices import load_prices, split_cautions
 from calibrated_sizing.data.series import Series
@@ -37,6 +37,8 @@ class Market(NamedTuple):
     summary: str
     """A line on what was read."""
     cautions: tuple[str, ...]
+    model_scores: Floats | None
+    """With several models: a row for each bar, and a column for each model."""
 
 
 def load_market(price_sources: Prices, signal_files: Iterable[SignalFile]) -> Market:
@@ -57,12 +59,16 @@ def load_market(price_sources: Prices, signal_files: Iterable[SignalFile]) -> Ma
     zone_name = zones.pop() if len(zones) == 1 else None
     clocks, zone = _clocks(prices, zone_name)
     symbols = tuple(prices)
+    model_scores: dict[str, Floats] = {}
 
     def bars_of(number: int, symbol: str) -> Records[Bar]:
         series = prices[symbol]
-        columns = {role: series.values[role] for role in PRICES} | {"time": clocks[symbol], "symbol": number}
+        columns: dict[str, Any] = {role: series.values[role] for role in PRICES}
+        columns |= {"time": clocks[symbol], "symbol": number}
         if symbol in signals:
             columns |= _signal_columns(clocks[symbol], series, signals[symbol], zone_name, cautions)
+        if "models" in columns:
+            model_scores[symbol] = columns.pop("models")
         cautions.extend(split_cautions(symbol, series))
         return build_bars(columns, symbols)
 
@@ -84,7 +90,15 @@ def load_market(price_sources: Prices, signal_files: Iterable[SignalFile]) -> Ma
         f"{matched:,} signals matched, {dropped:,} dropped."
     )
     volumes = tuple(series.values["volume"] for series in prices.values())
-    return Market(bars, symbols, volumes, zone, summary, tuple(dict.fromkeys(cautions)))
+    return Market(bars, symbols, volumes, zone, summary, tuple(dict.fromkeys(cautions)), _joined(model_scores, clocks))
+
+
+def _joined(model_scores: dict[str, Floats], clocks: dict[str, Ints]) -> Floats | None:
+    if not model_scores:
+        return None
+    count = next(iter(model_scores.values())).shape[1]
+    by_symbol = [model_scores.get(symbol, np.full((len(clock), count), np.nan)) for symbol, clock in clocks.items()]
+    return in_time_order([*clocks.values()], by_symbol)
 
 
 def _named(loaded: dict[str, Series], name: str | None) -> dict[str, Series]:
@@ -162,8 +176,8 @@ def _signal_columns(
     started = times + by_date * (DAY - 1) >= bar_times[0]
     kept = started & (rows < len(clock)) & np.r_[rows[1:] != rows[:-1], True]
     columns: dict[str, Any] = {}
-    for name in signals.values.keys() & Bar.FIELDS.keys():
-        columns[name] = np.full(len(clock), np.nan)
+    for name in signals.values.keys() & {*Bar.FIELDS, "models"}:
+        columns[name] = np.full((len(clock), *signals.values[name].shape[1:]), np.nan)
         columns[name][rows[kept]] = signals.values[name][kept]
     if "outcome" in signals.values:
         wall, instants = (signals.values[f"resolved_{name}"][kept] for name in ("wall", "instant"))

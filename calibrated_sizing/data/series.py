@@ -29,26 +29,33 @@ class Series(NamedTuple):
         return " to ".join(map(show_time, self.times.wall[[0, -1]]))
 
 
-def split_by_symbol(table: Table, times: Times, values: Mapping[str, Any]) -> dict[str, Series]:
-    """The symbol is "" if the table does not name one."""
+def split_by_symbol(table: Table, times: Times, values: Mapping[str, Any], averages: bool = False) -> dict[str, Series]:
+    """The symbol is "" if the table does not name one. Rows of one time must agree, unless it `averages` them."""
     whole, column = Series(times, values, table.name), table.find("symbol")
     if column is None:
-        return {"": _in_order(whole, table, np.arange(len(table)))}
+        return {"": _in_order(whole, table, np.arange(len(table)), averages)}
     text = trimmed(table, column)
     symbols = pc.unique(text)
     check_rows(table, column, np.asarray(pc.equal(text, "")) & (len(symbols) > 1), "but every row needs its symbol")
     groups = rows_by_symbol(np.asarray(pc.index_in(text, symbols)), len(symbols))
     named = sorted(zip(symbols.to_pylist(), groups, strict=True), key=lambda pair: pair[0])
-    return {symbol: _in_order(whole.take(rows), table, rows) for symbol, rows in named}
+    return {symbol: _in_order(whole.take(rows), table, rows, averages) for symbol, rows in named}
 
 
-def _in_order(series: Series, table: Table, rows: Any) -> Series:
+def _in_order(series: Series, table: Table, rows: Any, averages: bool) -> Series:
     if (np.diff(series.times.instants) > 0).all():
         return series
     order = series.times.instants.argsort(kind="stable")
     series, rows = series.take(order), rows[order]
     repeats = np.diff(series.times.instants) == 0
-    for values in series.values.values():
+    if averages and repeats.any():
+        groups = np.r_[0, np.cumsum(~repeats)]
+        means = {
+            name: pd.DataFrame(one).groupby(groups).mean().to_numpy().reshape(-1, *one.shape[1:])
+            for name, one in series.values.items()
+        }
+        return series.take(np.r_[True, ~repeats])._replace(values=means)
+    for values in series.values.values() if repeats.any() else ():
         differs = repeats & (values[1:] != values[:-1]) & ~(pd.isna(values[1:]) & pd.isna(values[:-1]))
         if differs.any():
             row = int(differs.argmax()) + 1

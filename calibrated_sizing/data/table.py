@@ -5,6 +5,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 from numpy.typing import NDArray
 
 from calibrated_sizing._support.errors import InputError, listed, suggest
@@ -20,7 +22,7 @@ from calibrated_sizing.data.names import SYNONYMS, is_known, key, plain
 from calibrated_sizing.data.sources import Source
 
 MAX_CHARACTERS = 2_000_000_000
-_SAMPLE_CHARACTERS = 20_000_000
+_SAMPLE_CHARACTERS, _HEADER_CHARACTERS = 20_000_000, 200_000
 
 
 class Table:
@@ -112,10 +114,9 @@ class Table:
         self._rows: NDArray[Any] | None = None
 
     def _read_text(self, path: Path) -> str:
-        opener: Callable[..., Any] = gzip.open if path.suffix.lower() == ".gz" else open
         text = ""
         if path.stat().st_size <= MAX_CHARACTERS:
-            with opener(path, "rt", encoding=self.source.encoding) as file:
+            with _open_text(path, self.source.encoding) as file:
                 text = file.read(MAX_CHARACTERS + 1)
         if max(path.stat().st_size, len(text)) > MAX_CHARACTERS:
             raise InputError(f"{path} holds over {MAX_CHARACTERS // 10**9} GB of text; split it, or use Parquet")
@@ -170,6 +171,30 @@ class Table:
                 f"{row.expected_columns}: {row.text[:80]!r}; complete it, and quote values that hold the separator"
             ) from None
         return table, skipped
+
+
+def column_names(source: Source) -> list[str]:
+    """From the start of the table alone. A table that cannot be read has none, and says why when it is read whole."""
+    if source.path is None:
+        return [] if source.frame is None else [str(name) for name in source.frame.columns]
+    try:
+        return _first_names(source.path, source.encoding, source.path.stat().st_mtime_ns)
+    except (InputError, OSError):
+        return []
+
+
+@lru_cache
+def _first_names(path: Path, encoding: str, modified: int) -> list[str]:
+    if path.suffix.lower() in (".parquet", ".pq"):
+        return list(_read(path, pyarrow.parquet.read_schema).names)
+    with _open_text(path, encoding) as file:
+        return find_layout(
+            _read(path, lambda _: file.read(_HEADER_CHARACTERS)).split("\n")[:SAMPLE_LINES], path.name
+        ).names
+
+
+def _open_text(path: Path, encoding: str) -> Any:
+    return gzip.open(path, "rt", encoding=encoding) if path.suffix.lower() == ".gz" else path.open(encoding=encoding)
 
 
 def _read(path: Path, reader: Callable[[Path], Any]) -> Any:

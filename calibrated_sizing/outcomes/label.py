@@ -6,7 +6,7 @@ from pydantic import Field
 
 from calibrated_sizing._support.settings import Settings
 
-FillTime = Literal["next_open", "close"]
+FillTime = Literal["next_open", "close", "next_close"]
 
 _BRACKET_BARS = 250
 

@@ -5,6 +5,8 @@ that inflates an estimate's variance is measured from the autocovariance of the 
 pairs that overlap. It starts at the worst case, the number of trades open at once, and never exceeds it.
 """
 
+import math
+
 import numpy as np
 
 from calibrated_sizing._support.compiled import Floats, compiled
@@ -15,7 +17,7 @@ from calibrated_sizing.outcomes.trade import Outcome
 
 _LEVEL, _SLOPE = range(2)
 _MEMORY = 2000
-_PRIOR_OBSERVATIONS = 10
+_PRIOR_OBSERVATIONS, _LEAST_FOR_SKILL = 10, 50
 
 
 class _Moments(Record):
@@ -38,6 +40,15 @@ class Overlap(Stateful):
         self._reach = reach
         self.moments = _Moments.zeros(1)
         self.totals = History(reach, (np.float64, 2))
+
+    @property
+    def skill(self) -> float:
+        """By how many standard errors higher scores have won more often, of late; NaN until that can be said."""
+        moments = self.moments[0]
+        variance = moments.variance[_SLOPE] + 2 * max(moments.covariance[_SLOPE], 0.0)
+        count = min(moments.count, _MEMORY * moments.open_at_once)
+        is_measured = variance > 0 and count >= _LEAST_FOR_SKILL * moments.open_at_once
+        return float(moments.mean[_SLOPE] * math.sqrt(count / variance)) if is_measured else math.nan
 
     def measure(self, outcomes: Records[Outcome]) -> None:
         """Fill in each outcome's overlap factors, as known at its time."""

@@ -61,15 +61,19 @@ class Scale(Record):
 class ScoreGuard(Stateful):
     SAVED = ("scales", "last_scores")
 
-    def __init__(self, symbols: int, groups: int) -> None:
-        """There is one group for all symbols, or one for each."""
+    def __init__(self, symbols: int, groups: int, standardises: bool, is_relative: bool) -> None:
+        """There is one group for all symbols, or one for each.
+
+        It `standardises` scores that have no unit. Direction signals that are relative lose their mean at each step.
+        """
+        self._settings = standardises, is_relative
         self.scales = Scale.one(gain=1.0).repeat(groups)
         self.last_scores = np.full(symbols, np.nan)
 
-    def guard(self, bars: Records[Bar], risks: Records[BarRisk]) -> Records[GuardedScore]:
-        """A row for each bar. Starts each of `risks` off with its score's events."""
+    def guard(self, bars: Records[Bar], stated: Floats, risks: Records[BarRisk]) -> Records[GuardedScore]:
+        """A row for each bar and its `stated` score. Starts each of `risks` off with its score's events."""
         scores = GuardedScore.empty(len(bars))
-        _guard_scores(self.scales, self.last_scores, bars, risks, scores)
+        _guard_scores(self.scales, self.last_scores, *self._settings, bars, stated.copy(), risks, scores)
         return scores
 
 
@@ -77,20 +81,27 @@ class ScoreGuard(Stateful):
 def _guard_scores(
     scales: Records[Scale],
     last_scores: Floats,
+    standardises: bool,
+    is_relative: bool,
     bars: Records[Bar],
+    stated_scores: Floats,
     risks: Records[BarRisk],
     scores: Records[GuardedScore],
 ) -> None:
     """Rescale and clip each step's scores by what was known before it, and then learn from them."""
+    if is_relative:
+        _centre_each_step(bars, stated_scores)
     start = 0
     while start < len(bars):
         end = end_of_step(bars, start) if len(scales) == 1 else start + 1
         scale = scales[0 if len(scales) == 1 else bars[start].symbol]
-        reach = _reach(scale)
+        if scale.steps == 0 and standardises:
+            scale.centre = _mean(stated_scores, start, end)
+        reach = _reach(scale, np.inf if standardises else _WIDEST_AT_FIRST)
         count = beyond = total = distance = size = changed = change = 0.0
         signalled = start
         for row in range(start, end):
-            stated, symbol = bars[row].score, bars[row].symbol
+            stated, symbol = stated_scores[row], bars[row].symbol
             risks[row].events = 0
             scores[row].score = stated * scale.gain
             scores[row].flat_score = bars[row].flat_score * scale.gain
@@ -115,19 +126,50 @@ def _guard_scores(
             _learn_scale(scale, total / count, distance / count, size / count, beyond / count)
         if changed and _is_retrained(scale, change / changed, size / count / scale.size):
             risks[signalled].events |= RETRAINED
+        deviation = _DEVIATIONS_PER_SPREAD * scale.spread
         for row in range(start, end):
-            scores[row].centre = scale.centre
-            scores[row].deviation = _DEVIATIONS_PER_SPREAD * scale.spread
+            scores[row].centre = 0.0 if standardises else scale.centre
+            scores[row].deviation = 1.0 if standardises else deviation
+            if standardises:
+                scores[row].score = (scores[row].score - scale.centre) / (deviation if deviation > 0 else np.inf)
         start = end
 
 
 @inlined
-def _reach(scale: Scale) -> float:
+def _mean(scores: Floats, start: int, end: int) -> float:
+    """Of those that are not NaN; 0 if there are none."""
+    total = count = 0.0
+    for row in range(start, end):
+        if not math.isnan(scores[row]):
+            total += scores[row]
+            count += 1
+    return total / max(count, 1)
+
+
+@compiled
+def _centre_each_step(bars: Records[Bar], scores: Floats) -> None:
+    """Take from each step's direction signals their mean, if there are several. A wild one does not move it far."""
+    start = 0
+    while start < len(bars):
+        end = end_of_step(bars, start)
+        given = np.array(
+            [scores[row] for row in range(start, end) if bars[row].side == 0 and not math.isnan(scores[row])]
+        )
+        if len(given) > 1:
+            given.sort()
+            low, high = given[len(given) // 4], given[len(given) - 1 - len(given) // 4]
+            reach = WIDEST_SCORE * (high - low) if high > low else np.inf
+            scores[start:end] -= np.minimum(np.maximum(given, low - reach), high + reach).mean()
+        start = end
+
+
+@inlined
+def _reach(scale: Scale, at_first: float) -> float:
     """How far from the centre a score may lie."""
     usual = WIDEST_SCORE * _DEVIATIONS_PER_SPREAD * scale.spread
     if scale.tail == 0 and scale.steps >= _SETTLED:
         scale.tail = usual
-    return max(usual, scale.tail) if scale.tail > 0 else max(usual, _WIDEST_AT_FIRST)
+    return max(usual, scale.tail) if scale.tail > 0 else max(usual, at_first)
 
 
 @inlined

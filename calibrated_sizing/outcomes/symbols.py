@@ -116,6 +116,14 @@ def _learn_move(symbol: Symbol, close: float) -> int:
 
 
 @inlined
+def bounded_move(symbol: Symbol, price: float) -> float:
+    """The return from its last close to `price`, as no more than a wild move."""
+    move = price / symbol.close - 1
+    wildest = WILDEST_MOVE * _volatility(symbol)
+    return math.copysign(wildest, move) if abs(move) > wildest else move
+
+
+@inlined
 def _volatility(symbol: Symbol) -> float:
     """One bar's. A normal variable's standard deviation is sqrt(pi / 2) times its mean absolute value."""
     if symbol.moves < _VOLATILITY_MOVES or symbol.slow_move == 0:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from calibrated_sizing._support.compiled import Ints, compiled, inlined
+from calibrated_sizing._support.errors import InputError
 from calibrated_sizing._support.records import Record, Records, take
 from calibrated_sizing._support.saved import Stateful
 from calibrated_sizing.data.bars import NEVER, NOT_YET, Bar
+from calibrated_sizing.outcomes.benchmark import Benchmark, move_benchmark
 from calibrated_sizing.outcomes.events import IS_REPEATED
 from calibrated_sizing.outcomes.label import FillTime, Label
 from calibrated_sizing.outcomes.scores import GuardedScore, ScoreGuard
@@ -20,6 +22,7 @@ from calibrated_sizing.outcomes.trade import (
     Outcome,
     Trade,
     TradePlan,
+    follow_benchmark,
     follow_trade,
     open_trade,
     score_trade,
@@ -61,10 +64,13 @@ class TradeLog(NamedTuple):
 
 
 class TradeTracker(Stateful):
-    SAVED = ("guard", "symbols", "resolved_counts", "trades")
+    SAVED = ("guard", "benchmark", "symbols", "resolved_counts", "trades")
 
-    def __init__(self, label: Label, fill: FillTime, groups: Ints) -> None:
+    def __init__(self, label: Label, fill: FillTime, groups: Ints, are_scores: bool = False) -> None:
         """`groups` gives each symbol the number of the calibrator that it feeds."""
+        if label.relative and len(groups) < 2:
+            raise InputError("label: `relative` measures a symbol against the others, and there is one; give more")
+        self._sees_only_closes = fill == "next_close"  # it is then the same as filling at the next open
         self._plan = TradePlan.one(
             take_profit=label.take_profit or np.inf,
             stop_loss=label.stop_loss or np.inf,
@@ -72,20 +78,25 @@ class TradeTracker(Stateful):
             horizon=label.horizon,
             bracket_horizon=label.bracket_horizon,
             in_volatility=label.barrier_unit == "volatility",
-            fills_next_open=fill == "next_open",
+            fills_next_open=fill != "close",
+            is_relative=label.relative,
         )
-        self.guard = ScoreGuard(len(groups), int(groups.max()) + 1)
+        self.guard = ScoreGuard(len(groups), int(groups.max()) + 1, are_scores, label.relative)
+        self.benchmark = Benchmark.one(open=1.0, close=1.0)
         self.symbols = Symbol.one(time=NOT_YET).repeat(len(groups))
         self.symbols["group"] = groups
         self.resolved_counts = np.zeros(len(groups), np.int64)
         self.trades = Trade.empty(0)
 
     def follow(self, bars: Records[Bar]) -> TradeLog:
+        if self._sees_only_closes:
+            bars = bars.copy()
+            bars["open"] = bars["high"] = bars["low"] = bars["close"]
         room = len(self.trades) + len(bars)
         risks, trades, outcomes = BarRisk.empty(len(bars)), Trade.empty(room), Outcome.empty(room)
-        scores = self.guard.guard(bars, risks)
+        scores = self.guard.guard(bars, bars["score"], risks)
         lists = np.empty((4, room), np.int64)
-        state = self.symbols, self.resolved_counts, self.trades
+        state = self.benchmark, self.symbols, self.resolved_counts, self.trades
         opened, released, resolved, resolved_at, unresolved, delistings = _follow_trades(
             self._plan, *state, bars, risks, scores, trades, outcomes, lists
         )
@@ -99,6 +110,7 @@ class TradeTracker(Stateful):
 @compiled
 def _follow_trades(
     plans: Records[TradePlan],
+    benchmarks: Records[Benchmark],
     symbols: Records[Symbol],
     resolved_counts: Ints,
     carried: Records[Trade],
@@ -114,7 +126,7 @@ def _follow_trades(
     Fills in `risks`, `trades` and `outcomes`, and returns how many trades there are, then the lists that
     `TradeLog` describes. `lists` is room for four of them.
     """
-    plan = plans[0]
+    plan, benchmark = plans[0], benchmarks[0]
     released, resolved, resolved_at, unresolved = lists[0], lists[1], lists[2], lists[3]
     oldest = _link(carried, trades, len(symbols))
     opened = len(carried)
@@ -129,6 +141,8 @@ def _follow_trades(
                 while oldest[number] != NOBODY:
                     releases = _release(trades, oldest[number], row, released, releases)
                     oldest[number] = trades[oldest[number]].next
+            if plan.is_relative:
+                move_benchmark(benchmark, symbols, bars, row)
 
         symbol = symbols[bar.symbol]
         replaces_signal = bar.time == symbol.time
@@ -147,7 +161,10 @@ def _follow_trades(
                 is_resolved = False
                 is_dropped = trade.age == 0
             else:
+                was_open = math.isnan(trade.exit)
                 is_resolved = follow_trade(trade, bar, plan.fills_next_open, resolved_counts[symbol.group])
+                if plan.is_relative and was_open:
+                    follow_benchmark(trade, benchmark, plan.fills_next_open)
                 is_dropped = trade.resolves == NEVER and not math.isnan(trade.exit)
             if is_dropped or not math.isnan(trade.exit) or trade.age >= trade.shares_for:
                 releases = _release(trades, current, row, released, releases)
@@ -165,6 +182,7 @@ def _follow_trades(
 
         if open_trade(trades[opened], bar, scores[row], plan, risks[row].volatility):
             trades[opened].row = row
+            trades[opened].benchmark = benchmark.close
             trades[opened].resolved_before = resolved_counts[symbol.group]
             _point(trades, oldest, bar.symbol, previous, opened)
             opened += 1

@@ -7,6 +7,7 @@ import numpy as np
 from calibrated_sizing._support.compiled import inlined
 from calibrated_sizing._support.records import Int32, Record
 from calibrated_sizing.data.bars import FROM_PRICES, Bar
+from calibrated_sizing.outcomes.benchmark import Benchmark
 from calibrated_sizing.outcomes.events import WILDEST_MOVE
 from calibrated_sizing.outcomes.scores import GuardedScore
 
@@ -36,6 +37,9 @@ class Trade(Record):
     entry: float
     exit: float
     """NaN while it is open."""
+    benchmark: float
+    benchmark_move: float
+    """For a relative label: the benchmark's level at the entry, and its return to the exit."""
     outcome: float
     time: int
     resolves: int
@@ -84,6 +88,7 @@ class TradePlan(Record):
     bracket_horizon: int
     in_volatility: int
     fills_next_open: int
+    is_relative: int
 
 
 @inlined
@@ -113,6 +118,7 @@ def open_trade(trade: Trade, bar: Bar, guarded: GuardedScore, plan: TradePlan, v
     trade.volatility = volatility
     trade.entry = bar.close
     trade.exit = np.nan
+    trade.benchmark_move = 0.0
     trade.barrier = NO_BARRIER
     trade.age = 0
     trade.released = HELD
@@ -148,6 +154,14 @@ def follow_trade(trade: Trade, bar: Bar, fills_next_open: int, resolved_count: i
 
 
 @inlined
+def follow_benchmark(trade: Trade, benchmark: Benchmark, fills_next_open: int) -> None:
+    """For a trade that was open before the bar that `follow_trade` has just taken it through."""
+    if fills_next_open and trade.age == 1:
+        trade.benchmark = benchmark.open
+    trade.benchmark_move = (benchmark.open if trade.age > trade.horizon else benchmark.close) / trade.benchmark - 1
+
+
+@inlined
 def _find_exit(trade: Trade, bar: Bar, ends_at_close: bool) -> None:
     """Set `exit` and `barrier` if the trade ends in this bar. A bar that touches both barriers ends at the stop."""
     if trade.age > trade.horizon:
@@ -176,7 +190,7 @@ def _find_exit(trade: Trade, bar: Bar, ends_at_close: bool) -> None:
 @inlined
 def score_trade(trade: Trade, outcome: Outcome, resolved_count: int) -> None:
     """Fill in `outcome` from a trade that has exited, when its group has `resolved_count` outcomes already."""
-    move = (trade.exit / trade.entry - 1) * (trade.side if trade.side != 0 else 1.0)
+    move = (trade.exit / trade.entry - 1 - trade.benchmark_move) * (trade.side if trade.side != 0 else 1.0)
     sign = 0.0 if abs(move) < trade.flat_within * (1 - 1e-9) else np.sign(move)
     outcome.score = trade.score
     outcome.flat_score = trade.flat_score

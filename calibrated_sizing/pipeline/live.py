@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 from numbers import Real
 from pathlib import Path
@@ -12,19 +12,23 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from calibrated_sizing._support.compiled import Floats
 from calibrated_sizing._support.errors import InputError, listed, suggest
 from calibrated_sizing._support.records import Records
 from calibrated_sizing.calibration.base import NO_SKILL_TEMPERATURE
 from calibrated_sizing.data.arrays import as_shares
-from calibrated_sizing.data.bars import AWAITED, NEVER, Bar, build_bars, sort_bars
+from calibrated_sizing.data.bars import AWAITED, NEVER, NOT_YET, Bar, build_bars, sort_bars
 from calibrated_sizing.data.clock import show_time, to_microseconds
 from calibrated_sizing.execution.account import Account
-from calibrated_sizing.pipeline.frames import bar_columns, with_plain_names
+from calibrated_sizing.pipeline.frames import bar_columns, score_columns, with_plain_names
 from calibrated_sizing.pipeline.settings import UNNAMED, RunSettings
 from calibrated_sizing.pipeline.state import read_state, resume, save_state
 from calibrated_sizing.pipeline.stream import Stream
 from calibrated_sizing.pipeline.trace import Trace, to_frame
 from calibrated_sizing.portfolio.limits import LIMITS
+from calibrated_sizing.signals.forms import Logit, Score, form_among
+from calibrated_sizing.signals.kinds import SignalKind
+from calibrated_sizing.signals.outputs import Output
 
 _CHUNK = 100_000
 
@@ -65,10 +69,28 @@ class Pipeline:
         if cost is not None and not (isinstance(cost, Real) and 0 <= cost < 1):
             raise InputError(f"Pipeline: cost is {cost!r}; give a share of the traded value, such as 0.0002")
         given = settings | {"cost": cost, "account": settings.get("account") or Account()}
-        self._stream = Stream(RunSettings.parse(given, "Pipeline"), names)
-        self._kind = self.settings.kind
+        self._start(Stream(RunSettings.parse(given, "Pipeline"), names))
         self._usual_side = {"long": 1.0, "short": -1.0, None: None}[self.settings.usual_side]
         self._numbers = {name: number for number, name in enumerate(names)}
+
+    def _start(self, stream: Stream) -> None:
+        self._stream, self._kind = stream, stream.settings.kind
+        self._form = stream.settings.form or (Score() if self._kind.is_score else Logit())
+
+    def _adopt_form(self, names: Collection[Any]) -> None:
+        """A pipeline that was not told what its signals are, and has seen no bar, takes a score by its name."""
+        settings, form = self.settings, form_among(names)
+        is_open = not (settings.form or settings.models) and settings.kind == SignalKind()
+        if form and form.is_score and is_open and (self._stream.latest["time"] == NOT_YET).all():
+            self._start(
+                Stream(RunSettings.parse(dict(settings) | {form.key: form.key}, "Pipeline"), self._stream.symbols)
+            )
+
+    @property
+    def model_weights(self) -> dict[str, float]:
+        """With `models`, each one's share of the blend now."""
+        blends = self._stream.outcomes.blends
+        return dict(zip(self.settings.models or (), blends[0].weights.tolist(), strict=True)) if blends else {}
 
     @property
     def settings(self) -> RunSettings:
@@ -88,50 +110,89 @@ class Pipeline:
         symbol: str | None = None,
         equity: float | None = None,
         await_outcome: bool = False,
+        **outputs: Any,
     ) -> Decision | None:
         """Take one bar at its close, and return its decision; None if it has been seen.
 
+        In place of `logit`, give `score`, `probability` or `predicted_price`, or the columns that the settings name.
         `equity` is needed by `max_drawdown`. With `await_outcome`, `resolve` scores the signal, not the prices.
         """
         number, stamp = self._number(symbol), int(pd.Timestamp(time).as_unit("us").asm8.view(np.int64))
         if stamp <= self._stream.latest["time"][number]:
             return None
-        score, flat_score = self._kind.score_of(logit)
+        scores = self._scores_of(logit, outputs)
         side = self._usual_side if side is None else side
-        self._check_sides(side is not None, score == score)
+        self._check_sides(side is not None, bool(scores["score"] == scores["score"]))
         if equity is None and self.settings.max_drawdown:
             raise InputError("Pipeline: max_drawdown needs your equity; pass equity= with each bar")
         optional = {"open": open, "high": high, "low": low, "side": side}
         columns = {name: value for name, value in optional.items() if value is not None}
-        columns |= {"time": stamp, "symbol": number, "close": close, "score": score, "flat_score": flat_score}
+        columns |= {
+            "time": stamp,
+            "symbol": number,
+            "close": close,
+            "score": scores["score"],
+            "flat_score": scores.get("flat_score", math.nan),
+        }
         if await_outcome:
+            self._check_takes_outcomes()
             columns["resolves"] = AWAITED
-        rows = self._decide(build_bars(columns, self._stream.symbols), equity)
+        rows = self._decide(build_bars(columns, self._stream.symbols), equity, scores.get("models"))
         row = dict(zip(Trace.FIELDS, rows.item(), strict=True))
         temperature = 1 / max(row["slope"], 1 / NO_SKILL_TEMPERATURE)
         return Decision(row["target_weight"], row["probability"], row["uncertainty"], temperature, LIMITS[row["limit"]])
 
+    def _scores_of(self, logit: ArrayLike | None, outputs: dict[str, Any]) -> dict[str, Any]:
+        """One bar's `score` and `flat_score`, and with several models their row."""
+        if not outputs and not self.settings.models:
+            return dict(zip(("score", "flat_score"), self._kind.score_of(logit, self._form), strict=True))
+        self._adopt_form(outputs)
+        names = [name for model in self.settings.each_model for name in model.names]
+        given = outputs | ({} if logit is None else {"logit": logit})
+        form = form_among(given)
+        if form and len(given) == 1 and form.key not in names and not self.settings.models:
+            if form.is_score != self._kind.is_score or (form.is_score and form.key != self._form.key):
+                raise InputError(f"Pipeline: it was made for a {self._form.key}; make it with {form.key}={form.key!r}")
+            return dict(zip(("score", "flat_score"), self._kind.score_of(given[form.key], form), strict=True))
+        if unknown := [name for name in given if name not in names]:
+            raise InputError(
+                f"Pipeline: step was given {unknown[0]!r}; {suggest(unknown[0], names or Output.model_fields)}"
+            )
+        scores = self.settings.read_scores(
+            lambda form, columns: np.column_stack([form.as_numbers(given.get(name)) for name in columns])
+        )
+        return {name: values if name == "models" else values.item() for name, values in scores.items()}
+
+    def _check_takes_outcomes(self) -> None:
+        if self._kind.is_score:
+            raise InputError("Pipeline: a score is judged on the price's move; give it no outcomes of your own")
+
     def update(self, frame: pd.DataFrame, equity: float | None = None) -> pd.DataFrame:
         """Take many bars: a history to warm up on, or several symbols' bars of one time.
 
-        The frame is indexed by time, with `close` and any of `open`, `high`, `low`, `logit` or
-        `probability`, `side`, `symbol`, and `outcome` with `resolved_at`. Returns the new decisions.
+        The frame is indexed by time, with `close` and any of `open`, `high`, `low`, the model's
+        output, `side`, `symbol`, and `outcome` with `resolved_at`. Returns the new decisions.
         """
         frame = with_plain_names(frame)
         columns, symbols = bar_columns(frame, self._number), self._stream.symbols
-        scores = self._kind.scores_in(frame)
+        self._adopt_form(frame.columns)
+        scores = score_columns(frame, self.settings)
+        if "outcome" in columns:
+            self._check_takes_outcomes()
         if self._usual_side:
             columns.setdefault("side", np.full(len(frame), self._usual_side))
-        self._check_sides("side" in columns, scores is not None)
-        if scores is not None:
-            columns["score"], columns["flat_score"] = scores
+        self._check_sides("side" in columns, bool(scores))
+        columns |= scores
         is_new = columns["time"] > self._stream.latest["time"][columns["symbol"]]
         if not is_new.all():
             columns = {name: values[is_new] for name, values in columns.items()}
-        bars, _ = sort_bars(build_bars(columns, symbols), symbols)
+        models = columns.pop("models", None)
+        bars, order = sort_bars(build_bars(columns, symbols), symbols)
         rows, cuts = Trace.empty(len(bars)), bars["time"].searchsorted(bars["time"][::_CHUNK]).tolist()
         for start, end in pairwise(dict.fromkeys([*cuts, len(bars)])):
-            rows[start:end] = self._decide(bars[start:end], equity)
+            rows[start:end] = self._decide(
+                bars[start:end], equity, None if models is None else models[order[start:end]]
+            )
         return to_frame(rows, self._stream.symbols, frame.index.tz)
 
     def resolve(self, time: Any, outcome: float, symbol: str | None = None) -> None:
@@ -157,18 +218,21 @@ class Pipeline:
         state = read_state(Path(path))
         saved = dict(state.settings)
         for key in saved.keys() - settings.keys():
-            if isinstance(saved[key], dict) and ":" in saved[key].get("type", ""):
+            if key in ("calibrator", "rule") and ":" in saved[key]["type"]:
                 raise InputError(f"{path} names your own {key}, and a state file may not run code; pass {key}= again")
+        if settings.keys() & Output.model_fields.keys():
+            saved |= dict.fromkeys(Output.model_fields)
         if cost is not None:
             saved["cost"] = cost
         pipeline = cls(settings.pop("symbols", state.symbols), **saved | settings)
-        pipeline._stream = resume(pipeline.settings, pipeline._stream.symbols, state, Path(path))
+        pipeline._start(resume(pipeline.settings, pipeline._stream.symbols, state, Path(path)))
         return pipeline
 
-    def _decide(self, bars: Records[Bar], equity: float | None) -> Records[Trace]:
+    def _decide(self, bars: Records[Bar], equity: float | None, model_scores: Floats | None) -> Records[Trace]:
         if equity is not None and not math.isfinite(equity):
             raise InputError(f"Pipeline: equity is {equity}; give a finite amount")
-        return self._stream.decide(bars, 1.0 if equity is None else self._stream.note_equity(float(equity)))[1]
+        share = 1.0 if equity is None else self._stream.note_equity(float(equity))
+        return self._stream.decide(bars, share, model_scores)[1]
 
     def _check_sides(self, has_side: bool, has_logit: bool) -> None:
         if has_logit and has_side != self._kind.has_side:

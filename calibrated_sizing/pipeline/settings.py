@@ -16,14 +16,16 @@ from calibrated_sizing.outcomes.label import FillTime, Label
 from calibrated_sizing.portfolio.limits import Limits
 from calibrated_sizing.portfolio.schedule import Rebalance
 from calibrated_sizing.rules import AnyRule
+from calibrated_sizing.rules.base import BookRule, Rule
 from calibrated_sizing.rules.kelly import Kelly
 from calibrated_sizing.signals.kinds import SignalKind, SignalName
+from calibrated_sizing.signals.outputs import Outputs
 
 UNNAMED = "asset"
 """The name of a lone symbol that was given none."""
 
 
-class RunSettings(Label, Limits):
+class RunSettings(Outputs, Label, Limits):
     """A label and limits, the calibrator and the rule between them, and what trading costs."""
 
     calibrator: AnyCalibrator | None = None
@@ -47,11 +49,14 @@ class RunSettings(Label, Limits):
     @model_validator(mode="after")
     def _suits_its_signals(self) -> Self:
         self.kind.check(self)
+        if self.is_score and self.signal == "trade":
+            raise ValueError("a score is judged on the price's move, so it takes no side; leave that out")
+        check_rule_suits(self.rule, self.kind, self)
         return self
 
     @property
     def kind(self) -> SignalKind:
-        return SignalKind(self.signal, self.classes)
+        return SignalKind("score" if self.is_score else self.signal, max(len(self.names), self.classes))
 
     @property
     def chosen_calibrator(self) -> Calibrator:
@@ -63,7 +68,7 @@ class RunSettings(Label, Limits):
 
     @property
     def is_neutral(self) -> bool:
-        return self.relative and self.max_net is None and not self.long_only
+        return self.relative and self.max_net is None and not (self.long_only or self.rule.chooses_net)
 
     @property
     def has_track_record(self) -> bool:
@@ -99,3 +104,8 @@ class RunSettings(Label, Limits):
 def default_calibrator(kind: SignalKind, label: Label) -> Calibrator:
     name = kind.default_calibrator(label)
     return next(one() for one in CALIBRATORS if one.model_fields["type"].default == name)
+
+
+def check_rule_suits(rule: Rule, kind: SignalKind, label: Label) -> None:
+    if isinstance(rule, BookRule) and (kind.has_side or label.take_profit or label.stop_loss):
+        raise ValueError(f"the rule {rule.type} compares symbols' scores; give it no side and no barriers")

@@ -13,6 +13,7 @@ from calibrated_sizing._support.compiled import Floats, Ints, compiled
 from calibrated_sizing._support.records import Records, Row, copy_rows, take
 from calibrated_sizing._support.saved import Stateful
 from calibrated_sizing.calibration.forecast import Forecast, fill_forecasts
+from calibrated_sizing.calibration.moves import as_soft_outcomes, stated_replies
 from calibrated_sizing.calibration.probes import Reply, ask_as_stated, ask_with_probes
 from calibrated_sizing.data.bars import Bar, rows_by_symbol
 from calibrated_sizing.outcomes.overlap import Overlap
@@ -21,11 +22,13 @@ from calibrated_sizing.outcomes.tracker import TradeLog, TradeTracker
 from calibrated_sizing.outcomes.trade import Outcome, Trade
 from calibrated_sizing.pipeline.settings import RunSettings
 from calibrated_sizing.portfolio.allocation import Allocator
+from calibrated_sizing.portfolio.blend import Blend, Blended
 from calibrated_sizing.portfolio.limits import limit_signals
 from calibrated_sizing.portfolio.positions import Positions, Target
 from calibrated_sizing.portfolio.schedule import Schedule
 from calibrated_sizing.portfolio.track_record import TrackRecord, TrackSettings
-from calibrated_sizing.rules.base import FittedRule, FormulaRule, Size, note_sides
+from calibrated_sizing.rules.base import BookRule, FittedRule, FormulaRule, Size, note_sides
+from calibrated_sizing.signals.forms import PredictedPrice
 
 _LONGEST_RULE_STRETCH = 20  # a fitted rule reads its whole window for each signal
 
@@ -53,6 +56,8 @@ class Observation(NamedTuple):
     groups: list[Group]
     payoffs: Records[Payoff]
     costs: Floats
+    blended: Blended | None
+    """With several models, how their scores became the bars'."""
 
 
 class Decisions(NamedTuple):
@@ -76,16 +81,33 @@ def _stretch(settings: RunSettings, symbols: int) -> int:
 class OutcomeStage(Stateful):
     """Which signals have resolved, and what they paid."""
 
-    SAVED = ("tracker", "overlaps", "payoffs")
+    SAVED = ("tracker", "overlaps", "payoffs", "blends")
 
     def __init__(self, settings: RunSettings, symbols: int) -> None:
         groups = count_groups(settings, symbols)
-        self.tracker = TradeTracker(settings, settings.fill, np.arange(symbols) % groups)
+        self.tracker = TradeTracker(settings, settings.fill, np.arange(symbols) % groups, settings.kind.is_score)
         self.overlaps = [Overlap(settings.bracket_horizon * symbols // groups) for _ in range(groups)]
         self.payoffs = [Payoffs() for _ in range(groups)]
+        forms = [model.form for model in settings.each_model]
+        self._are_prices = np.array([isinstance(form, PredictedPrice) for form in forms])
+        self._has_prices = bool(self._are_prices.any())
+        are_logits = [not (form and form.is_score) for form in forms]
+        self.blends = [Blend(are_logits, symbols, settings, settings.fill)] if settings.models else []
 
-    def observe(self, bars: Records[Bar]) -> Observation:
+    def observe(self, bars: Records[Bar], model_scores: Floats | None = None) -> Observation:
+        """With several models, `model_scores` has a row for each bar. The log's bars hold the scores as used."""
+        blended = None
+        if self.blends and model_scores is not None:
+            stated = model_scores - self._are_prices * np.log(bars["close"])[:, None]
+            blended = self.blends[0].blend(bars, stated)
+            bars = bars.copy()
+            bars["score"] = blended.scores
+        elif self._has_prices:
+            bars = bars.copy()
+            bars["score"] = bars["score"] - np.log(bars["close"])
         log = self.tracker.follow(bars)
+        if blended:
+            log.risks["events"] |= blended.events
         groups = _split(log, len(self.payoffs))
 
         def estimate(group: Group, signals: Records[Trade]) -> Records[Payoff]:
@@ -93,7 +115,9 @@ class OutcomeStage(Stateful):
             return self.payoffs[group.number].estimate(signals, group.outcomes, group.known)
 
         signals = log.signals
-        return Observation(log, groups, _for_each(groups, signals, estimate), bars["cost"].take(signals["row"]))
+        return Observation(
+            log, groups, _for_each(groups, signals, estimate), bars["cost"].take(signals["row"]), blended
+        )
 
 
 class ForecastStage(Stateful):
@@ -104,25 +128,33 @@ class ForecastStage(Stateful):
     def __init__(self, settings: RunSettings, symbols: int) -> None:
         groups = count_groups(settings, symbols)
         calibrator = settings.chosen_calibrator.in_run(settings.horizon, symbols // groups, _stretch(settings, symbols))
-        self._ask = ask_as_stated if calibrator.trusts_model else ask_with_probes
+        self._trusts_model = calibrator.trusts_model
+        self._span = calibrator.move_span if settings.kind.is_score else 0.0
         self.learners = [calibrator.start(settings.classes) for _ in range(groups)]
 
     def forecast(self, observation: Observation) -> Records[Forecast]:
         def ask(group: Group, signals: Records[Trade]) -> Records[Reply]:
-            return self._ask(self.learners[group.number], log, signals, group.outcomes, group.known)
+            learner = self.learners[group.number]
+            if not self._trusts_model:
+                outcomes = as_soft_outcomes(group.outcomes, self._span) if self._span else group.outcomes
+                return ask_with_probes(learner, log, signals, outcomes, group.known)
+            if self._span:
+                stated = observation.blended.stated_moves if observation.blended else log.bars["score"]
+                return stated_replies(signals, stated, self._span)
+            return ask_as_stated(learner, log, signals, group.outcomes, group.known)
 
         log = observation.log
         signals = log.signals
         replies = _for_each(observation.groups, signals, ask)
         forecasts = Forecast.empty(len(signals))
-        fill_forecasts(signals, log.risks, log.scores, observation.payoffs, replies, forecasts)
+        fill_forecasts(signals, log.risks, log.scores, observation.payoffs, replies, self._span, forecasts)
         return forecasts
 
 
 class WeightStage(Stateful):
     """From forecasts to target weights: the rule, the shared position, then `allocate`."""
 
-    SAVED = ("learners", "open_sizes", "positions", "schedule", "allocator")
+    SAVED = ("learners", "open_sizes", "positions", "schedule", "books", "allocator")
 
     def __init__(self, settings: RunSettings, names: Sequence[str], standalone: bool = False) -> None:
         symbols = len(names)
@@ -133,6 +165,7 @@ class WeightStage(Stateful):
         self.learners = [rule.start(stretch) for _ in groups] if isinstance(rule, FittedRule) else []
         self.open_sizes = Size.empty(0)
         self.positions = Positions(symbols)
+        self.books = [rule.start_book(symbols)] if isinstance(rule, BookRule) else []
         self.schedule = Schedule(settings.rebalance, symbols)
         # A strategy places its orders one at a time, and no first one could keep to a net of zero.
         limits = settings.changed(max_net=0.0) if settings.is_neutral and not standalone else settings
@@ -154,6 +187,8 @@ class WeightStage(Stateful):
         self.open_sizes = take(sizes, log.unresolved)
         targets = self.positions.average(log, sizes)
         self.schedule.mark(log, targets)
+        for book in self.books:
+            targets["aim"] = book.aims(log, new, targets["holds"] != 0)
         self.allocator.set_weights(log, new, targets)
         return Decisions(observation, forecasts, new, targets)
 
@@ -175,7 +210,7 @@ def _track_record(settings: RunSettings, symbols: int) -> TrackRecord:
     track = TrackSettings.one(
         fraction=fraction,
         prior_sharpe=prior_sharpe,
-        fills_next_open=settings.fill == "next_open",
+        fills_next_open=settings.fill != "close",
         long_only=settings.long_only,
         is_neutral=settings.is_neutral,
     )

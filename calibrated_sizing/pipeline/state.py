@@ -23,10 +23,11 @@ from calibrated_sizing.calibration.base import Remembering
 from calibrated_sizing.pipeline.migrations import Columns, SavedState, migrated
 from calibrated_sizing.pipeline.settings import UNNAMED, RunSettings
 from calibrated_sizing.pipeline.stream import Stream
+from calibrated_sizing.signals.outputs import Output
 
 FORMAT = 2
 
-_FREE_TO_CHANGE = "account", "cost", "usual_side", "reverse"
+_FREE_TO_CHANGE = "account", "cost", "usual_side", "reverse", *Output.model_fields
 """Settings that nothing learned depends on."""
 
 
@@ -121,6 +122,7 @@ def _naming_damage(path: Path) -> Iterator[None]:
 
 def _written(settings: RunSettings) -> dict[str, Any]:
     whole = settings.changed(calibrator=settings.chosen_calibrator, max_gross=settings.gross)
+    whole = whole.changed(signal=settings.kind.name, classes=settings.kind.classes)
     if settings.account:
         whole = whole.changed(account=settings.account.resolved())
     return whole.model_dump(mode="json")

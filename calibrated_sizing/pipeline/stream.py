@@ -7,6 +7,7 @@ from typing import cast
 
 import numpy as np
 
+from calibrated_sizing._support.compiled import Floats
 from calibrated_sizing._support.errors import SizingWarning
 from calibrated_sizing._support.history import History
 from calibrated_sizing._support.records import Records
@@ -20,8 +21,9 @@ from calibrated_sizing.pipeline.stages import Decisions, ForecastStage, OutcomeS
 from calibrated_sizing.pipeline.trace import BLANK_TRACE, Trace, keep_last, trace
 from calibrated_sizing.portfolio.brackets import Bracket
 from calibrated_sizing.portfolio.limits import drawdown_share, limit_drawdown
+from calibrated_sizing.signals.suspicions import price_cautions, reversal_cautions
 
-_RESCORED_BARS = 5000
+_RESCORED_BARS, _BARS_BETWEEN_CHECKS = 5000, 100
 
 
 class Stream(Stateful):
@@ -34,6 +36,8 @@ class Stream(Stateful):
             warnings.warn(
                 "The calibrator `none` takes the model at its word, and ignores `prior_sharpe`", SizingWarning, 3
             )
+        self._unchecked = 0
+        self._said: set[int] = set()
         self._start_stages()
         self.latest = BLANK_TRACE.repeat(len(symbols))
         self.latest["time"] = NOT_YET
@@ -59,12 +63,14 @@ class Stream(Stateful):
         """Returns the share of full size that `max_drawdown` allows."""
         return drawdown_share(self.equity_peak, equity, self.settings.max_drawdown or 0.0)
 
-    def decide(self, bars: Records[Bar], share: float = 1.0) -> tuple[Decisions, Records[Trace]]:
+    def decide(
+        self, bars: Records[Bar], share: float = 1.0, model_scores: Floats | None = None
+    ) -> tuple[Decisions, Records[Trace]]:
         """The decisions on these bars, at this share of full size, and their trace."""
         set_expected_costs(bars, self.book)
         if self._has_brackets():
             bars["take_profit"], bars["stop_loss"] = self.brackets[bars["symbol"]].T
-        observation = self.outcomes.observe(bars)
+        observation = self.outcomes.observe(bars, model_scores)
         decisions = self.weights.weigh(observation, self.forecasts.forecast(observation))
         if share < 1:
             limit_drawdown(decisions.targets, 0, len(bars), share)
@@ -72,7 +78,19 @@ class Stream(Stateful):
         if keep_last(rows, self.latest):
             for caution in event_cautions(observation.log, self.symbols):
                 warnings.warn(caution, SizingWarning, stacklevel=4)
+        self._unchecked += len(bars)
+        if self._unchecked >= _BARS_BETWEEN_CHECKS:
+            self._warn_of_suspicions(bars)
         return decisions, rows
+
+    def _warn_of_suspicions(self, bars: Records[Bar]) -> None:
+        """Each kind is said once."""
+        self._unchecked = 0
+        found = price_cautions(bars, self.settings), reversal_cautions(self.outcomes.overlaps)
+        for kind, cautions in enumerate(found):
+            if cautions and kind not in self._said:
+                self._said.add(kind)
+                warnings.warn(cautions[0], SizingWarning, stacklevel=5)
 
     def keep_for_first_bracket(self, bars: Records[Bar]) -> None:
         if not self._has_brackets():

@@ -63,7 +63,8 @@ BLANK_TRACE = Trace.one(**dict.fromkeys(_Steps.FIELDS, np.nan))
 
 def trace(decisions: Decisions, start: int = 0, end: int | None = None) -> Records[Trace]:
     """Of the bars from `start` to `end`."""
-    (log, _, payoffs, _), forecasts, sizes, targets = decisions
+    observation, forecasts, sizes, targets = decisions
+    log, payoffs = observation.log, observation.payoffs
     rows = Trace.empty(len(log.bars[start:end]))
     _fill_trace(rows, BLANK_TRACE, start, log.bars, log.risks, log.signals, payoffs, forecasts, sizes, targets)
     return rows

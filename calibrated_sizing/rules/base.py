@@ -10,6 +10,7 @@ from calibrated_sizing._support.records import Record, Records
 from calibrated_sizing._support.saved import Stateful
 from calibrated_sizing._support.settings import Choice
 from calibrated_sizing.calibration.forecast import Forecast
+from calibrated_sizing.outcomes.tracker import TradeLog
 
 NO_LIMIT, WORST_MOVE = range(2)
 """The limits that a rule can name. portfolio/limits.py goes on from these."""
@@ -59,6 +60,11 @@ class Rule(Choice):
         return False
 
     @property
+    def chooses_net(self) -> bool:
+        """Whether its own settings say how long or short it is, so that a relative label does not make it neutral."""
+        return False
+
+    @property
     def leverage(self) -> Leverage | None:
         """None if its sizes are to be taken as they are."""
         return None
@@ -88,6 +94,19 @@ class FittedRule(Rule):
     @abstractmethod
     def start(self, stretch: int) -> RuleLearner:
         """Its settings count signals in units of `stretch`."""
+
+
+class Book(Stateful, ABC):
+    @abstractmethod
+    def aims(self, log: TradeLog, sizes: Records[Size], holds: Flags) -> Floats:
+        """A weight for each bar. A new signal whose size is NaN came too early, and a bar that `holds` cannot trade."""
+
+
+class BookRule(Rule):
+    """A rule that weighs all the symbols' scores against each other."""
+
+    @abstractmethod
+    def start_book(self, symbols: int) -> Book: ...
 
 
 def rows_used(past: Floats, used: Flags, known: Ints) -> tuple[Floats, Ints]:

@@ -14,8 +14,8 @@ from calibrated_sizing.data.numbers import check_rows, is_blank, read_shares, tr
 from calibrated_sizing.data.series import split_by_symbol
 from calibrated_sizing.data.table import Table
 from calibrated_sizing.data.times import Times, find_time_columns, read_times
-from calibrated_sizing.signals.forms import FORMS, Form, Logit, form_among
-from calibrated_sizing.signals.logits import as_scores, combine
+from calibrated_sizing.signals.forms import Form, Logit, form_among
+from calibrated_sizing.signals.logits import combine
 from calibrated_sizing.signals.source import SignalSource
 
 _SIDES = {"long": 1, "buy": 1, "short": -1, "sell": -1, "flat": 0, "hold": 0}
@@ -26,8 +26,7 @@ _SIDES |= {f"{sign}0{zeros}": 0 for sign in ("", "-") for zeros in ("", ".0", ",
 def load_signals(symbol: str | None, source: SignalSource) -> SignalFile:
     table = Table(source, "signals")
     time_columns = find_time_columns(table)
-    logits, cautions = _read_logits(table, source)
-    values: dict[str, Any] = dict(zip(("score", "flat_score"), as_scores(logits), strict=True))
+    values, cautions = _read_scores(table, source)
     given = ~np.isnan(values["score"])
     if source.side:
         values["side"] = np.zeros(len(table))
@@ -41,29 +40,31 @@ def load_signals(symbol: str | None, source: SignalSource) -> SignalFile:
     times = read_times(table, *time_columns)
     if source.outcome and source.resolved_at:
         values |= _read_outcomes(table, times, source.outcome, source.resolved_at)
-    return SignalFile(symbol, split_by_symbol(table, times, values), source.timezone, cautions)
+    by_symbol = split_by_symbol(table, times, values, averages=not (source.side or source.outcome))
+    if repeats := len(table) - sum(len(series.times.wall) for series in by_symbol.values()):
+        cautions.append(
+            f"{table.name}: {repeats:,} rows repeat a symbol and time, and each set was averaged; "
+            "if they are different symbols, set `columns: {symbol: NAME}`."
+        )
+    return SignalFile(symbol, by_symbol, source.timezone, cautions)
 
 
-def _read_logits(table: Table, source: SignalSource) -> tuple[Floats, list[str]]:
-    form, names = _find_form(table, source)
-    values = form.read(table, [table.named(name, f"signals.{form.key}") for name in names])
-    logits = form.to_logits(values)
+def _read_scores(table: Table, source: SignalSource) -> tuple[dict[str, Any], list[str]]:
+    cautions: list[str] = []
+
+    def read(form: Form, names: list[str]) -> Floats:
+        values = form.read(table, [table.named(name, f"signals.{form.key}") for name in names])
+        cautions.extend(f"{table.name}: {caution}" for caution in form.cautions(values))
+        return values
+
     if source.ensemble:
-        logits = combine(logits, list(source.ensemble.values()) if isinstance(source.ensemble, dict) else None)
-    return logits, [f"{table.name}: {caution}" for caution in form.cautions(values)]
-
-
-def _find_form(table: Table, source: SignalSource) -> tuple[Form, list[str]]:
-    """The form of the model's output, and the names of its columns."""
-    if source.ensemble:
-        return Logit(), list(source.ensemble)
-    for form in FORMS:
-        if names := getattr(source, form.key):
-            return form, [names] if isinstance(names, str) else names
+        weights = list(source.ensemble.values()) if isinstance(source.ensemble, dict) else None
+        return {"score": combine(read(Logit(), list(source.ensemble)), weights)}, cautions
+    if source.form or source.models:
+        return source.read_scores(read), cautions
     if found := form_among(set(map(plain, table.names))):
-        return found, [found.key]
-    keys = [form.key for form in FORMS]
-    raise table.missing(f"named {' or '.join(keys)}", f"set {' or '.join(f'`signals.{key}`' for key in keys)} to one")
+        return source.changed(**{found.key: found.key}).read_scores(read), cautions
+    raise table.missing("named logit, probability or score", "set `signals.logit`, `.probability` or `.score` to one")
 
 
 def _read_sides(table: Table, name: str) -> Floats:

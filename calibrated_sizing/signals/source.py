@@ -4,18 +4,17 @@ from typing import Annotated, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
+from calibrated_sizing.data.names import plain
 from calibrated_sizing.data.sources import Source, one_or_by_symbol
-from calibrated_sizing.signals.forms import FORMS
+from calibrated_sizing.data.table import column_names
+from calibrated_sizing.signals.forms import form_among
 from calibrated_sizing.signals.kinds import SignalKind
+from calibrated_sizing.signals.outputs import Outputs
 
 
-class SignalSource(Source):
-    """With neither `logit` nor `probability`, the column of exactly that name is read."""
+class SignalSource(Outputs, Source):
+    """With no key for the model's output, a column named exactly as one of those keys is read."""
 
-    logit: str | Annotated[list[str], Field(min_length=2, max_length=3)] | None = None
-    """The column of logits, or the class logits [down, up] or [down, flat, up]."""
-    probability: str | None = None
-    """The column of probabilities."""
     ensemble: Annotated[list[str] | dict[str, PositiveFloat], Field(min_length=1)] | None = None
     """Several models' columns of logits, to be averaged; or a mapping of each to its weight."""
     side: str | None = None
@@ -27,17 +26,24 @@ class SignalSource(Source):
 
     @property
     def kind(self) -> SignalKind:
-        classes = len(self.logit) if isinstance(self.logit, list) else 2
-        return SignalKind("trade" if self.side else "direction", classes)
+        return SignalKind("score" if self.is_score else "trade" if self.side else "direction", max(len(self.names), 2))
+
+    @classmethod
+    def _exclusive_keys(cls) -> list[str]:
+        return [*super()._exclusive_keys(), "ensemble"]
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        keys = *(form.key for form in FORMS), "ensemble"
-        if len(given := [key for key in keys if getattr(self, key)]) > 1:
-            raise ValueError(f"both `{given[0]}` and `{given[1]}` are given; keep one")
         if (self.outcome is None) != (self.resolved_at is None):
             raise ValueError("`outcome` and `resolved_at` go together, or outcomes would leak; give both")
-        return self
+        named = self
+        if not any(getattr(self, key) for key in self._exclusive_keys()):
+            # What the signals mean decides the runs, which are planned before the file is read.
+            form = form_among(set(map(plain, column_names(self))))
+            named = self.changed(**{form.key: form.key}) if form and form.is_score else self
+        if named.is_score and (self.side or self.outcome):
+            raise ValueError("a score is judged on the price's move, so it takes no `side` or `outcome`; remove them")
+        return named
 
 
 Signals = Annotated[SignalSource | dict[str, SignalSource], one_or_by_symbol(SignalSource)]

@@ -21,7 +21,7 @@ def sized(rule, probability, uncertainty=0.0, side=0.0, volatility=0.0, cost=0.0
     signals, risks = Trade.one(side=side), BarRisk.one(yearly_volatility=volatility)
     answers = Reply.one(probability=probability, low=np.nan, high=np.nan, undiscounted_error=uncertainty)
     forecasts, sizes = Forecast.zeros(1), Size.zeros(1)
-    fill_forecasts(signals, risks, GuardedScore.zeros(1), Payoff.one(**EVEN | payoff), answers, forecasts)
+    fill_forecasts(signals, risks, GuardedScore.zeros(1), Payoff.one(**EVEN | payoff), answers, 0.0, forecasts)
     note_sides(forecasts, sizes)
     rule.size(forecasts, np.array([cost]), sizes)
     limit_signals(signals, risks, sizes, 0.0, True)
