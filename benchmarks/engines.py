@@ -1,7 +1,6 @@
 """The fast engine against vectorbt, and large runs as whole commands."""
 
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +19,8 @@ def replay(frame, name):
         "limits": {"max_weight": 0.9, "max_gross": 0.9},
     }
     comparison = cs.run({"prices": frame, "signals": frame, "broker": broker, "engine": "fast"} | settings)
-    backtester, decisions = comparison.backtester, comparison.runs["raw/c"].decisions
+    backtester = comparison.backtester
+    (decisions,) = backtester.decisions(comparison.runs["raw/c"])
     closes, weights = (
         values.reshape(len(backtester.times), -1).copy()
         for values in (backtester.market.bars["close"], decisions.targets["weight"])
@@ -30,7 +30,9 @@ def replay(frame, name):
     def peer():
         return vbt.Portfolio.from_orders(closes, weights, **options).value()
 
-    ours = partial(backtester.execute, comparison.run_settings["raw/c"], decisions, "fast")
+    def ours():
+        return backtester.execute(comparison.run_settings["raw/c"], iter([decisions]), "fast")
+
     assert np.isclose(np.asarray(peer())[1000], ours().equity[1000], rtol=0.01)
     show(f"replay, {name}", *side_by_side(ours, peer), "vectorbt")
 

@@ -1,16 +1,18 @@
 """One run of a config: its decisions, their execution, and its figures."""
 
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from calibrated_sizing._support.compiled import Floats
+from calibrated_sizing._support.compiled import Floats, Ints
 from calibrated_sizing._support.errors import InputError
-from calibrated_sizing._support.records import Records
-from calibrated_sizing.backtest.chunks import observe
+from calibrated_sizing._support.records import Records, take
+from calibrated_sizing.backtest import chunks
+from calibrated_sizing.backtest.chunks import Calibration, Columns, Forecasted, Passes
 from calibrated_sizing.backtest.config import Config
-from calibrated_sizing.calibration.forecast import Forecast
+from calibrated_sizing.backtest.history import SignalHistory
 from calibrated_sizing.data.bars import step_times
 from calibrated_sizing.data.market import Market
 from calibrated_sizing.evaluation.performance import bars_per_year, performance
@@ -20,22 +22,32 @@ from calibrated_sizing.execution.fast_engine import replay
 from calibrated_sizing.execution.fills import Execution, Usage, measure_usage
 from calibrated_sizing.pipeline.notices import event_cautions, years_needed
 from calibrated_sizing.pipeline.settings import RunSettings
-from calibrated_sizing.pipeline.stages import Decisions, ForecastStage, WeightStage
+from calibrated_sizing.pipeline.stages import Decisions
 from calibrated_sizing.portfolio.limits import LIMITS
+from calibrated_sizing.portfolio.positions import Target
 from calibrated_sizing.rules.base import NO_LIMIT
 
+_SAMPLED_STEPS = 300
 _BELIEVABLE_SKILL = 0.15
 
 
 class Run(NamedTuple):
-    decisions: Decisions
+    planned: Iterable[Decisions]
+    """By chunk. Those that are made again lack what the engine wrote back, which `Backtester.decisions` restores."""
     execution: Execution
+    targets: Columns
+    """Each bar's `weight`, `limit` and `active`; without a track record, also its `average`."""
+    sizes: Columns
+    """Without a track record, each signal's `size`."""
+    sampled: list[Records[Target]]
+    """By chunk, the targets at `Backtester.sampled_times`, and then the last one in the span."""
 
 
 class Backtester:
     """A market under one label and one account: what every calibrator and rule on it can share."""
 
-    def __init__(self, market: Market, config: Config, settings: RunSettings) -> None:
+    def __init__(self, market: Market, config: Config, settings: RunSettings, whole: bool = False) -> None:
+        """With `whole`, even a large market is one chunk, so that no stage is run twice."""
         self.market, self.broker, self.config = market, config.broker, config
         self._book = config.book(market.symbols)
         self.multipliers = self._book["multiplier"].copy()
@@ -43,49 +55,44 @@ class Backtester:
         self.per_year = bars_per_year(self.times)
         market.bars["cost"] = 0.0  # the market may have served another account
         set_expected_costs(market.bars, self._book)
-        (self.observation,) = observe(market, settings, [slice(None)])
+        # A strategy's sizer may ask about any bar.
+        self.chunks = [slice(0, len(market.bars))] if whole or config.strategy else chunks.split(market.bars)
+        self.observations = Passes(partial(chunks.observe, market, settings, self.chunks), self.chunks)
 
-        log = self.observation.log
-        self.signals = log.trades
-        self.outcomes, self.moves = np.full((2, len(self.signals)), np.nan)
-        self.outcomes[log.resolved] = log.outcomes["outcome"]
-        self.moves[log.resolved] = log.outcomes["move"]
-        self.is_traded = self.observation.payoffs["history"] >= settings.warm_up
+        self.history = history = SignalHistory(self.observations, self.chunks, self.times, settings.warm_up)
+        self.signals, self.outcomes, self.moves = history.signals, history.outcomes, history.moves
+        self.is_traded = self.signals["is_traded"]
         self.span = self._find_span(settings.warm_up)
-        first, last = self.times[self.span][[0, -1]]
-        self._rows = slice(*market.bars["time"].searchsorted([first, last + 1]))
+        times = self.times[self.span]
+        self.sampled_times: Ints = times[np.unique(np.linspace(0, len(times) - 1, _SAMPLED_STEPS).astype(int))]
+        rows = market.bars["time"].searchsorted(np.append(self.sampled_times, times[-1] + 1))
+        self._rows = slice(rows[0], rows[-1])
+        rows[-1] -= 1
+        self._sampled_rows = [rows[(rows >= one.start) & (rows < one.stop)] - one.start for one in self.chunks]
 
     def _find_span(self, warm_up: int) -> slice:
         """The time steps from the first signal that may be traded to the exit of the last."""
         if not (self.is_traded & ~np.isnan(self.outcomes)).any():
             raise InputError(
-                f"signals: {len(self.observation.log.resolved):,} resolved in all, but trading starts after "
+                f"signals: {self.history.resolved:,} resolved in all, but trading starts after "
                 f"{warm_up}; give more history, or lower `min_history`"
             )
-        released = self.signals["released"]
-        last = self.market.bars["time"][released.max() if released.min() >= 0 else -1]
+        last = self.market.bars["time"][self.history.last_row]
         first, last = self.times.searchsorted([self.signals["time"][self.is_traded][0], last])
         return slice(int(first), min(int(last) + 2, len(self.times)))
 
-    @cached_property
+    @property
     def trade_steps(self) -> float:
         """How many time steps a trade lasts, on average."""
-        log = self.observation.log
-        return float(
-            np.mean(
-                self.times.searchsorted(log.resolved_at) - self.times.searchsorted(self.signals["time"][log.resolved])
-            )
-        )
+        return self.history.steps_to_resolve / self.history.resolved
 
     @cached_property
     def overlap(self) -> float:
         """How many outcomes make one independent one."""
-        return float(
-            np.mean([group.outcomes["level_overlap"][-1] for group in self.observation.groups if len(group.outcomes)])
-        )
+        return float(np.mean([overlap for _, overlap in sorted(self.history.overlaps.items())]))
 
     def event_cautions(self) -> list[str]:
-        return event_cautions(self.observation.log, self.market.symbols, self.market.zone)
+        return event_cautions(self.history.events, self.market.symbols, self.market.zone)
 
     def leak_cautions(self) -> list[str]:
         decided = ~np.isnan(self.outcomes) & (self.outcomes != 0.5)
@@ -98,37 +105,72 @@ class Backtester:
             "trained on these rows, and that each signal is stamped when it was known."
         ]
 
-    def forecast(self, settings: RunSettings) -> Records[Forecast]:
-        return ForecastStage(settings, len(self.market.symbols)).forecast(self.observation)
+    def forecast(self, settings: RunSettings) -> Calibration:
+        return Calibration(self.observations, settings, len(self.market.symbols), self.chunks)
 
-    def decide(self, settings: RunSettings, forecasts: Records[Forecast]) -> Decisions:
+    def run(self, settings: RunSettings, forecasts: Iterable[Forecasted], engine: str) -> Run:
         standalone = self.config.strategy is not None
-        return WeightStage(settings, self.market.symbols, standalone).weigh(self.observation, forecasts)
+        planned = Passes(partial(chunks.decide, forecasts, settings, self.market.symbols, standalone), self.chunks)
+        return self.record(settings, planned, partial(self.execute, settings, engine=engine))
 
-    def execute(self, settings: RunSettings, decisions: Decisions, engine: str) -> Execution:
-        """Limits that depend on equity, and ruin, are written back into the decisions' targets."""
-        config, book = self.config, self._book.copy()
+    def execute(self, settings: RunSettings, decisions: Iterator[Decisions], engine: str) -> Execution:
+        """Limits that depend on equity are written back into each chunk's targets, before the next is asked for."""
+        config, book, max_drawdown = self.config, self._book.copy(), settings.max_drawdown or 0.0
         if engine == "fast" and config.strategy is None:
-            execution = replay(
-                decisions.observation.log, decisions.targets, book, self.broker, settings.max_drawdown or 0.0
-            )
-        else:
-            from calibrated_sizing.bt import engine as backtrader
+            parts = ((one.observation.log, one.targets) for one in decisions)
+            return replay(parts, len(self.market.bars), book, self.broker, max_drawdown)
+        from calibrated_sizing.bt import engine as backtrader
 
-            if config.strategy is None:
-                execution = backtrader.execute(decisions, book, self.market, self.broker, settings.max_drawdown or 0.0)
-            else:
-                execution = backtrader.execute_strategy(
-                    decisions, book, self.market, self.broker, config.strategy, settings
-                )
+        if config.strategy is None:
+            return backtrader.execute(decisions, book, self.market, self.broker, max_drawdown)
+        return backtrader.execute_strategy(next(decisions), book, self.market, self.broker, config.strategy, settings)
+
+    def record(
+        self, settings: RunSettings, planned: Iterable[Decisions], execute: Callable[[Iterator[Decisions]], Execution]
+    ) -> Run:
+        """Hand `execute` the chunks, and keep a few columns of each as it leaves them. Ruin ends every target."""
+        targets, sizes, sampled = Columns(len(self.market.bars)), Columns(len(self.market.bars)), []
+
+        def kept_after_use() -> Iterator[Decisions]:
+            for decisions, rows in zip(planned, self._sampled_rows, strict=True):
+                yield decisions
+                own = decisions.targets
+                columns = {"weight": own["weight"], "limit": own["limit"], "active": own["active"]}
+                if not settings.has_track_record:
+                    columns["average"] = own["average"]
+                    sizes.add(size=decisions.sizes["size"])
+                targets.add(**columns)
+                sampled.append(take(own, rows))
+
+        remaining = kept_after_use()
+        execution = execute(remaining)
+        chunks.finish(remaining)
         if execution.ruined:
             over = self.market.bars["time"] >= self.times[len(execution.equity) - 1]
-            decisions.targets["weight"][over], decisions.targets["limit"][over] = 0.0, NO_LIMIT
-        return execution
+            targets["weight"][over], targets["limit"][over] = 0.0, NO_LIMIT
+        return Run(planned, execution, targets, sizes, sampled)
 
-    def run(self, settings: RunSettings, forecasts: Records[Forecast], engine: str) -> Run:
-        decisions = self.decide(settings, forecasts)
-        return Run(decisions, self.execute(settings, decisions, engine))
+    def decisions(self, run: Run) -> Iterator[Decisions]:
+        """By chunk, as the engine left them."""
+        for decisions, rows in zip(run.planned, self.chunks, strict=True):
+            for name in "weight", "limit":
+                decisions.targets[name] = run.targets[name][rows]
+            yield decisions
+
+    def weights(self, run: Run) -> Floats:
+        """The target weight in force at each time step, with a column for each symbol."""
+        bars, gone = self.market.bars, self.history.delistings
+        weights = np.full((len(self.times), len(self.market.symbols)), np.nan)
+        weights[0] = 0.0
+        weights[self.times.searchsorted(bars["time"][gone["row"]]), gone["symbol"]] = 0.0
+        if run.execution.ruined:
+            weights[len(run.execution.equity) - 1] = 0.0
+        for rows in self.chunks:
+            weights[self.times.searchsorted(bars["time"][rows]), bars["symbol"][rows]] = run.targets["weight"][rows]
+        steps = np.arange(len(self.times))
+        for column in weights.T:
+            column[:] = column[np.maximum.accumulate(np.where(np.isnan(column), 0, steps))]
+        return weights
 
     def equity(self, run: Run) -> Floats:
         """At every time step; if the run ended early, it stays where it was."""
@@ -140,7 +182,7 @@ class Backtester:
 
     def trading_figures(self, run: Run) -> dict[str, Any]:
         execution, (exposure, traded, drag, costs) = run.execution, self.usage(run)
-        equity, limits = self.equity(run)[self.span], run.decisions.targets["limit"][self._rows]
+        equity, limits = self.equity(run)[self.span], run.targets["limit"][self._rows]
         years = max(len(equity) - 1, 1) / self.per_year
         shares = (np.bincount(limits, minlength=len(LIMITS)) / len(limits)).tolist()
         holding_drag = execution.holding_costs / np.abs(equity).mean() if execution.holding_costs else 0.0
@@ -159,11 +201,11 @@ class Backtester:
 
     def _record_figures(self, run: Run) -> dict[str, float]:
         """At the end of the span."""
-        last = run.decisions.targets[self._rows.stop - 1]
+        last = next(part for part in reversed(run.sampled) if len(part))[-1]
         figures = {name: float(getattr(last, name)) for name in ("record_sharpe", "evidence", "believed_sharpe")}
         return figures | {"years_needed": years_needed(last.evidence, last.record_sharpe)}
 
-    def forecast_figures(self, forecasts: Records[Forecast]) -> dict[str, float]:
+    def forecast_figures(self, forecasts: Calibration) -> dict[str, float]:
         """Scored on the same signals for every calibrator."""
         probabilities, outcomes = forecasts["probability"][self.is_traded], self.outcomes[self.is_traded]
         scores = {score.__name__: score(probabilities, outcomes) for score in (ece, mce, brier, log_loss)}

@@ -1,10 +1,72 @@
-"""A market taken through the stages a chunk of whole steps at a time."""
+"""A market taken through the stages a chunk of whole steps at a time.
 
-from collections.abc import Iterator, Sequence
+The stages' records take over 1 KB a bar. A small market is one chunk, whose records are kept and shared between runs.
+A large one's are dropped once a few columns have been copied, and are made again whenever they are needed.
+"""
 
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from calibrated_sizing._support.compiled import Floats
+from calibrated_sizing._support.records import Records
+from calibrated_sizing.calibration.forecast import Forecast
+from calibrated_sizing.data.bars import Bar
 from calibrated_sizing.data.market import Market
 from calibrated_sizing.pipeline.settings import RunSettings
-from calibrated_sizing.pipeline.stages import Observation, OutcomeStage
+from calibrated_sizing.pipeline.stages import Decisions, ForecastStage, Observation, OutcomeStage, WeightStage
+
+# One chunk of the most rows takes about 2 GB. Smaller chunks than these would spend their time in the loop over
+# symbols, when each has its own calibrator.
+MOST_ROWS_WHOLE, CHUNK_ROWS = 1_500_000, 150_000
+
+Item = TypeVar("Item")
+Forecasted: TypeAlias = tuple[Observation, Records[Forecast]]
+
+
+def split(bars: Records[Bar]) -> list[slice]:
+    """The rows of each chunk."""
+    if len(bars) <= MOST_ROWS_WHOLE:
+        return [slice(0, len(bars))]
+    starts = np.unique(bars["time"].searchsorted(bars["time"][::CHUNK_ROWS])).tolist()
+    return [slice(start, end) for start, end in pairwise([*starts, len(bars)])]
+
+
+class Passes(Generic[Item]):
+    """What `make` yields for each chunk, any number of times: kept if there is one chunk, and otherwise made again."""
+
+    def __init__(self, make: Callable[[], Iterator[Item]], chunks: Sequence[slice]) -> None:
+        self._make = list(make()).__iter__ if len(chunks) == 1 else make
+
+    def __iter__(self) -> Iterator[Item]:
+        return self._make()
+
+
+class Columns:
+    """Named arrays that arrive in parts, end to end. A lone part is not copied."""
+
+    def __init__(self, most_rows: int) -> None:
+        self._most_rows, self._rows = most_rows, 0
+        self._arrays: dict[str, NDArray[Any]] = {}
+
+    def add(self, **parts: NDArray[Any]) -> None:
+        start = self._rows
+        for name, part in parts.items():
+            self._rows = start + len(part)
+            array = self._arrays.setdefault(name, part)
+            if len(array) < self._rows:
+                # Rows that are never written take no memory.
+                self._arrays[name] = np.empty(self._most_rows, part.dtype)
+                self._arrays[name][:start] = array
+            if array is not part:
+                self._arrays[name][start : self._rows] = part
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._arrays[name][: self._rows]
 
 
 def observe(market: Market, settings: RunSettings, chunks: Sequence[slice]) -> Iterator[Observation]:
@@ -12,3 +74,49 @@ def observe(market: Market, settings: RunSettings, chunks: Sequence[slice]) -> I
     stage = OutcomeStage(settings, len(market.symbols))
     for rows in chunks:
         yield stage.observe(market.bars[rows], None if market.model_scores is None else market.model_scores[rows])
+
+
+def forecast(observations: Iterable[Observation], settings: RunSettings, symbols: int) -> Iterator[Forecasted]:
+    stage = ForecastStage(settings, symbols)
+    for observation in observations:
+        yield observation, stage.forecast(observation)
+
+
+def decide(
+    forecasts: Iterable[Forecasted], settings: RunSettings, symbols: Sequence[str], standalone: bool
+) -> Iterator[Decisions]:
+    stage = WeightStage(settings, symbols, standalone)
+    for observation, its_forecasts in forecasts:
+        yield stage.weigh(observation, its_forecasts)
+
+
+class Calibration:
+    """One calibrator's forecasts, by chunk. The first pass over them keeps each signal's probability and slope."""
+
+    def __init__(
+        self, observations: Iterable[Observation], settings: RunSettings, symbols: int, chunks: Sequence[slice]
+    ) -> None:
+        self._passes = Passes(partial(forecast, observations, settings, symbols), chunks)
+        self._most_rows = chunks[-1].stop
+        self._columns: Columns | None = None
+
+    def __iter__(self) -> Iterator[Forecasted]:
+        return iter(self._passes) if self._columns else self._first_pass()
+
+    def _first_pass(self) -> Iterator[Forecasted]:
+        columns = Columns(self._most_rows)
+        for observation, forecasts in self._passes:
+            columns.add(probability=forecasts["probability"], slope=forecasts["slope"])
+            yield observation, forecasts
+        self._columns = columns
+
+    def __getitem__(self, name: str) -> Floats:
+        while self._columns is None:
+            finish(self._first_pass())
+        return self._columns[name]
+
+
+def finish(chunks: Iterator[object]) -> None:
+    """Take a pass to its end."""
+    for _ in chunks:
+        pass

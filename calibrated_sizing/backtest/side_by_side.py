@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibrated_sizing._support.records import Records
 from calibrated_sizing.backtest.backtester import Backtester
+from calibrated_sizing.backtest.chunks import Calibration
 from calibrated_sizing.backtest.config import Config
 from calibrated_sizing.backtest.paired import Evidence, weigh
+from calibrated_sizing.backtest.weights import Weights
 from calibrated_sizing.backtest.workers import Progress, execute_all
-from calibrated_sizing.calibration.forecast import Forecast
 from calibrated_sizing.calibration.logistic import Uncalibrated
 from calibrated_sizing.data.clock import show_time, to_index
 from calibrated_sizing.evaluation.performance import performance, to_returns
@@ -32,8 +32,9 @@ class SideBySide:
         self.digests = config.digests()
         self.backtester = Backtester(market, config, next(iter(by_names.values())))
         one_each = {calibrator: settings for (calibrator, _), settings in by_names.items()}
-        self._forecasts = {calibrator: self.backtester.forecast(settings) for calibrator, settings in one_each.items()}
-        jobs = [(settings, self._forecasts[calibrator]) for (calibrator, _), settings in by_names.items()]
+        self.forecasts = {calibrator: self.backtester.forecast(settings) for calibrator, settings in one_each.items()}
+        self._run_forecasts = {"/".join(names): self.forecasts[names[0]] for names in by_names}
+        jobs = [(settings, self._run_forecasts[name]) for name, settings in self.run_settings.items()]
         self.runs = dict(zip(self.run_settings, progress(execute_all(self.backtester, jobs), len(jobs)), strict=True))
 
         raw = next((name for name, one in config.chosen_calibrators.items() if one.type == "none"), None)
@@ -51,7 +52,7 @@ class SideBySide:
         backtester = self.backtester
         before = {f"raw_{name}": value for name, value in backtester.forecast_figures(self.raw_forecasts).items()}
         del before["raw_no_skill"]
-        scores = {name: backtester.forecast_figures(forecasts) for name, forecasts in self._forecasts.items()}
+        scores = {name: backtester.forecast_figures(forecasts) for name, forecasts in self.forecasts.items()}
         runs = zip(self.config.run_settings(), self.runs.values(), strict=True)
         rows = [backtester.trading_figures(one) | scores[calibrator] for (calibrator, _), one in runs]
         return pd.DataFrame([row | before for row in rows], pd.Index(self.runs, name="run"))
@@ -62,7 +63,7 @@ class SideBySide:
         return weigh(self.backtester, self._figures_by_run, equity, self.baselines)
 
     @cached_property
-    def raw_forecasts(self) -> Records[Forecast]:
+    def raw_forecasts(self) -> Calibration:
         return self.backtester.forecast(next(iter(self.run_settings.values())).changed(calibrator=Uncalibrated()))
 
     @cached_property
@@ -70,6 +71,11 @@ class SideBySide:
         """Equity at every close, a column for each run."""
         curves = {name: self.backtester.equity(one) for name, one in self.runs.items()}
         return pd.DataFrame(curves, self.index(self.backtester.times))
+
+    @property
+    def weights(self) -> Weights:
+        """By run, a frame of the target weights after every close, with a column for each symbol."""
+        return Weights(self.backtester, self.runs)
 
     @cached_property
     def controls(self) -> pd.DataFrame:
@@ -101,7 +107,7 @@ class SideBySide:
             settings, chosen, growths = self.run_settings[name], self.run_settings[name].rule.fraction, {}  # type: ignore[attr-defined]
             for fraction in sorted({*_FRACTIONS, chosen}):
                 changed = settings.changed(rule=settings.rule.changed(fraction=fraction))
-                run = backtester.run(changed, self.runs[name].decisions.forecasts, "fast")
+                run = backtester.run(changed, self._run_forecasts[name], "fast")
                 growths[fraction] = performance(backtester.equity(run)[backtester.span], backtester.per_year)[
                     "log_growth"
                 ]
@@ -116,9 +122,10 @@ class SideBySide:
     def decisions_in_parts(self) -> Iterator[pd.DataFrame]:
         market = self.backtester.market
         for name, one in self.runs.items():
-            for start in range(0, len(market.bars), _PART_ROWS):
-                rows = trace(one.decisions, start, start + _PART_ROWS)
-                yield self._named(to_frame(rows, market.symbols, market.zone), name)
+            for decisions in self.backtester.decisions(one):
+                for start in range(0, len(decisions.targets), _PART_ROWS):
+                    rows = trace(decisions, start, start + _PART_ROWS)
+                    yield self._named(to_frame(rows, market.symbols, market.zone), name)
 
     @cached_property
     def orders(self) -> pd.DataFrame:
@@ -151,7 +158,7 @@ class SideBySide:
         ]
         figures = self._figures_by_run[["evidence", "record_sharpe", "believed_sharpe"]].dropna(subset="evidence")
         records = [f"{name}: {evidence_note(*row)}" for name, row in figures.iterrows()]
-        jumps = jump_notes(self.backtester.observation.log)
+        jumps = jump_notes(self.backtester.history.events)
         return [self.backtester.market.summary, *self.cautions, *jumps, *no_skill, *records]
 
     @cached_property
@@ -164,7 +171,8 @@ class SideBySide:
             for name, settings in self.run_settings.items()
             if settings.ignores_beliefs and not any(one.has_track_record for one in self.run_settings.values())
         ]
-        for name, (_, execution) in self.runs.items():
+        for name, run in self.runs.items():
+            execution = run.execution
             if execution.ruined:
                 when = show_time(self.equity.index[len(execution.equity) - 1])
                 notes.append(f"{name} was ruined on {when}: its equity was gone, so its run ends there.")

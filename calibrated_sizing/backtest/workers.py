@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 from calibrated_sizing._support.records import Records
 from calibrated_sizing.backtest.backtester import Backtester, Run
+from calibrated_sizing.backtest.chunks import Calibration
 from calibrated_sizing.backtest.config import Config
 from calibrated_sizing.calibration.forecast import Forecast
 from calibrated_sizing.data.market import Market
@@ -17,11 +18,13 @@ from calibrated_sizing.rules.base import Size
 Progress: TypeAlias = Callable[[Iterable[Any], int], Iterable[Any]]
 """Wraps an iterable of the given length, to show how far it has got."""
 
+_Weighed: TypeAlias = list[tuple[Records[Size], Records[Target]]]
+
 # About four seconds of backtrader, and the most bars that several workers can each hold in memory.
 _LEAST_ROWS_IN_ALL, _MOST_ROWS = 80_000, 400_000
 
 
-def execute_all(backtester: Backtester, jobs: Sequence[tuple[RunSettings, Records[Forecast]]]) -> Iterator[Run]:
+def execute_all(backtester: Backtester, jobs: Sequence[tuple[RunSettings, Calibration]]) -> Iterator[Run]:
     """Each settings's run on its forecasts, in order."""
     config, rows = backtester.config, len(backtester.market.bars)
     is_slow = config.chosen_engine == "backtrader"
@@ -32,15 +35,23 @@ def execute_all(backtester: Backtester, jobs: Sequence[tuple[RunSettings, Record
     # Three runs on two cores end sooner if all start at once, than if the last one waits and then runs alone.
     cores = joblib.cpu_count()
     workers = joblib.Parallel(len(jobs) if len(jobs) < 2 * cores else cores, return_as="generator", max_nbytes=None)
-    results = workers(joblib.delayed(_execute)(backtester.market, config, *job) for job in jobs)
-    return (
-        Run(Decisions(backtester.observation, forecasts, sizes, targets), execution)
-        for (_, forecasts), (sizes, targets, execution) in zip(jobs, results, strict=True)
+    results = workers(
+        joblib.delayed(_execute)(backtester.market, config, settings, [forecasts for _, forecasts in calibration])
+        for settings, calibration in jobs
     )
+    return (_received(backtester, *job, *result) for job, result in zip(jobs, results, strict=True))
 
 
 def _execute(
-    market: Market, config: Config, settings: RunSettings, forecasts: Records[Forecast]
-) -> tuple[Records[Size], Records[Target], Execution]:
-    decisions, execution = Backtester(market, config, settings).run(settings, forecasts, config.engine)
-    return decisions.sizes, decisions.targets, execution
+    market: Market, config: Config, settings: RunSettings, forecasts: list[Records[Forecast]]
+) -> tuple[_Weighed, Execution]:
+    backtester = Backtester(market, config, settings)
+    run = backtester.run(settings, list(zip(backtester.observations, forecasts, strict=True)), config.engine)
+    return [(one.sizes, one.targets) for one in backtester.decisions(run)], run.execution
+
+
+def _received(
+    backtester: Backtester, settings: RunSettings, calibration: Calibration, weighed: _Weighed, execution: Execution
+) -> Run:
+    decisions = [Decisions(*forecasted, *own) for forecasted, own in zip(calibration, weighed, strict=True)]
+    return backtester.record(settings, decisions, lambda _: execution)

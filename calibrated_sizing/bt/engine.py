@@ -1,7 +1,9 @@
 """Runs a market's decisions through a real Cerebro."""
 
 import inspect
+from collections.abc import Iterator
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import backtrader as bt
@@ -33,17 +35,21 @@ class _ReplayedData(SignalData, adapter.PlainStepping):
 
 
 class _Replay(Rebalancer):
-    def __init__(self, decisions: Decisions, book: Records[Holding], max_drawdown: float) -> None:
+    def __init__(self, decisions: Iterator[Decisions], book: Records[Holding], max_drawdown: float) -> None:
         self.note_equity = partial(drawdown_share, np.zeros(1), max_drawdown=max_drawdown)
-        self.book, self.feeds, self._decisions = book, self.datas, decisions
-        bars = decisions.observation.log.bars
-        self._ends = iter(bars["time"].searchsorted(step_times(bars), side="right").tolist())
-        self._end = 0
+        self.book, self.feeds, self._steps = book, self.datas, _steps(decisions)
 
     def next(self) -> None:
-        start, self._end = self._end, next(self._ends)
-        for number, units in self.rebalance(self._decisions, start, self._end):
+        for number, units in self.rebalance(*next(self._steps)):
             (self.buy if units > 0 else self.sell)(self.feeds[number], size=abs(units))
+
+
+def _steps(chunks: Iterator[Decisions]) -> Iterator[tuple[Decisions, int, int]]:
+    """Each time step's chunk, and where its rows start and end in that."""
+    for decisions in chunks:
+        bars = decisions.observation.log.bars
+        for start, end in pairwise([0, *bars["time"].searchsorted(step_times(bars), side="right").tolist()]):
+            yield decisions, start, end
 
 
 class _PlannedSizer(CalibratedSizer):
@@ -74,9 +80,9 @@ class _Equity(bt.Analyzer):
 
 
 def execute(
-    decisions: Decisions, book: Records[Holding], market: Market, broker: Broker, max_drawdown: float
+    decisions: Iterator[Decisions], book: Records[Holding], market: Market, broker: Broker, max_drawdown: float
 ) -> Execution:
-    """Trade the decisions' targets. Limits that depend on equity are written back into them."""
+    """Trade each chunk's targets. Limits that depend on equity are written back into them."""
     cerebro = _cerebro(market, book, broker, notifies=False)
     cerebro.addstrategy(_Replay, decisions=decisions, book=book, max_drawdown=max_drawdown)
     return _execution(cerebro.run()[0], book)

@@ -3,6 +3,8 @@
 The arithmetic is the broker's, in the broker's order, so that no rounding can tip an order by a lot.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from calibrated_sizing._support.compiled import Floats, compiled, inlined
@@ -18,13 +20,27 @@ from calibrated_sizing.portfolio.positions import Target
 
 
 def replay(
-    log: TradeLog, targets: Records[Target], book: Records[Holding], broker: Broker, max_drawdown: float
+    chunks: Iterable[tuple[TradeLog, Records[Target]]],
+    rows: int,
+    book: Records[Holding],
+    broker: Broker,
+    max_drawdown: float,
 ) -> Execution:
-    """Trade the targets, one for each of the log's bars. Limits that depend on equity are written back into them."""
-    equity = np.empty(len(log.bars))
-    fills = Fill.empty(2 * len(log.bars) + len(log.delistings))
-    settings = float(broker.cash), broker.fill == "close", has_holding_costs(book), max_drawdown
-    steps, filled, charged, rejected = _replay(book, log.bars, targets, log.delistings, equity, fills, *settings)
+    """Trade each chunk's targets, one for each of its log's bars, of which there are `rows` in all.
+
+    Limits that depend on equity are written back into the targets. No chunk is asked for after ruin.
+    """
+    equity = np.empty(rows)
+    # A bar leads to a rebalance and a barrier at most. A delisting leaves its symbol's next bar only one of them.
+    fills = Fill.empty(2 * rows + len(book))
+    peak = np.zeros(1)
+    settings = broker.fill == "close", has_holding_costs(book), max_drawdown
+    account = float(broker.cash), 0.0, 0, 0, 0, 0
+    for log, targets in chunks:
+        account = _replay(book, log.bars, targets, log.delistings, equity, fills, peak, *account, *settings)
+        if account[0] <= 0:
+            break
+    _, charged, _, steps, filled, rejected = account
     return Execution(equity[:steps], fills[:filled], charged, int(book["too_small"].sum()), rejected)
 
 
@@ -36,20 +52,26 @@ def _replay(
     delistings: Records[Delisting],
     equity: Floats,
     fills: Records[Fill],
+    peak: Floats,
     cash: float,
+    charged: float,
+    last_time: int,
+    step: int,
+    filled: int,
+    rejected: int,
     fills_at_close: bool,
     charges_holding: bool,
     max_drawdown: float,
-) -> tuple[int, int, float, int]:
+) -> tuple[float, float, int, int, int, int]:
     """At each step: fill the last step's orders, mark to market, book exits, and plan the next orders.
 
-    Positions tie up no money, so `cash` is the equity. Fills in `equity` and `fills`, and returns how many there are
-    of each, the holding costs in money, and how many orders were rejected.
+    Positions tie up no money, so `cash` is the equity. `charged` is the holding costs in money, `step` and `filled`
+    count the rows of `equity` and `fills` that are filled in, and `rejected` counts orders. Returns the arguments
+    from `cash` to `rejected`, for the next chunk.
     """
-    peak = np.zeros(1)
-    start = step = filled = rejected = gone = 0
-    charged = 0.0
-    last_time = bars[0].time
+    start = gone = 0
+    if step == 0:
+        last_time = bars[0].time
     while start < len(bars):
         end = end_of_step(bars, start)
         time = bars[start].time
@@ -99,7 +121,7 @@ def _replay(
         plan_orders(book, bars, targets, start, end, cash, drawdown_share(peak, cash, max_drawdown))
         start = end
         last_time = time
-    return step, filled, charged, rejected
+    return cash, charged, last_time, step, filled, rejected
 
 
 @inlined

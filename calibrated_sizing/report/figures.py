@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 from calibrated_sizing._support.compiled import Floats, Ints
-from calibrated_sizing._support.records import Records
 from calibrated_sizing.backtest.side_by_side import SideBySide
 from calibrated_sizing.calibration.base import to_temperature
-from calibrated_sizing.calibration.forecast import Forecast
 from calibrated_sizing.evaluation.discrimination import outcome_bands
 from calibrated_sizing.evaluation.reliability import bin_numbers, ece, reliability
 from calibrated_sizing.portfolio.limits import LIMITS
@@ -70,12 +68,13 @@ class Figures:
         visible = True if set(runs) & set(self.shown) else "legendonly"
         return {"name": label(name or runs[0]), "legendgroup": label(runs[0]), "meta": runs, "visible": visible} | drawn
 
-    def _calibrators(self) -> Iterator[tuple[str, list[str], Records[Forecast]]]:
+    def _calibrators(self) -> Iterator[tuple[str, list[str], dict[str, Floats]]]:
         """Each calibrator but the raw model, its runs, and its forecasts of the scored signals."""
         for name, calibrator in self._results.config.chosen_calibrators.items():
             runs = [f"{name}/{rule}" for rule in self._results.config.rules]
             if calibrator.type != "none":
-                yield name, runs, self._results.runs[runs[0]].decisions.forecasts.take(self._scored)
+                forecasts = self._results.forecasts[name]
+                yield name, runs, {column: forecasts[column][self._scored] for column in ("probability", "slope")}
 
     def _raw_trace(self, **settings: Any) -> dict[str, Any]:
         runs = [
@@ -175,12 +174,10 @@ class Figures:
         return Figure("Temperature", guide, data, layout(axis(type="date"), axis("Temperature", type="log", **ticks)))
 
     def track_record(self) -> Figure:
-        times = self._backtester.times[self._backtester.span]
-        times = times[np.unique(np.linspace(0, len(times) - 1, 300).astype(int))]
-        rows, dates, data = self._backtester.market.bars["time"].searchsorted(times), self._dates(times), []
+        dates, data = self._dates(self._backtester.sampled_times), []
         for name, run in self._results.runs.items():
             if self._results.run_settings[name].has_track_record:
-                targets = run.decisions.targets.take(rows)
+                targets = np.concatenate(run.sampled)[:-1]
                 paper = {"x": dates, "y": values(targets["record_sharpe"]), "opacity": 0.35, "showlegend": False}
                 data += [
                     self._trace([name], x=dates, y=values(targets["believed_sharpe"])),
@@ -219,14 +216,13 @@ class Figures:
         buckets = np.unique(bin_numbers(confidence, 6, "mass"), return_inverse=True)[1]
         counts, by_run = np.bincount(buckets), {}
         for name, run in self._results.runs.items():
-            targets = {field: run.decisions.targets[field][signals["row"]] for field in ("weight", "average", "active")}
-            sizes = run.decisions.sizes["size"][self._scored]
-            allowed = np.divide(
-                targets["weight"], targets["average"], np.zeros(len(sizes)), where=targets["average"] != 0
-            )
+            targets = {field: run.targets[field][signals["row"]] for field in ("weight", "active")}
             # A track record's weight is not a mean of the signals' sizes, so they share it equally.
-            has_record = self._results.run_settings[name].has_track_record
-            sizes = targets["weight"] if has_record else np.nan_to_num(sizes) * allowed
+            sizes = targets["weight"]
+            if not self._results.run_settings[name].has_track_record:
+                average = run.targets["average"][signals["row"]]
+                allowed = np.divide(targets["weight"], average, np.zeros(len(sizes)), where=average != 0)
+                sizes = np.nan_to_num(run.sizes["size"][self._scored]) * allowed
             gains = (
                 sizes * np.where(signals["side"] != 0, signals["side"], 1) * moves / np.maximum(targets["active"], 1)
             )

@@ -30,7 +30,7 @@ def test_the_run_exits_where_its_label_does(bar, side, exit_price):
     comparison = run(frame, **raw_fixed(), label=label, signals={"side": "side"}, broker=FREE)
     assert comparison.orders["price"].iloc[[0, -1]].tolist() == pytest.approx([100, exit_price])
     assert comparison.orders["units"].sum() == pytest.approx(0, abs=1e-9)
-    assert comparison.backtester.observation.log.outcomes["move"] == pytest.approx([side * (exit_price / 100 - 1)])
+    assert comparison.backtester.moves == pytest.approx([side * (exit_price / 100 - 1)])
 
 
 def test_barriers_in_volatility_follow_it():

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from calibrated_sizing._support.compiled import Ints
-from calibrated_sizing._support.records import Records
 from calibrated_sizing.backtest.backtester import Backtester
+from calibrated_sizing.backtest.chunks import Calibration
 from calibrated_sizing.backtest.config import Config
-from calibrated_sizing.calibration.forecast import Forecast
 from calibrated_sizing.data.market import Market
 from calibrated_sizing.evaluation.bootstrap import summarise_blocks
 from calibrated_sizing.evaluation.performance import to_returns
@@ -48,7 +47,7 @@ class Worker:
         # Freeing one large block makes glibc keep freed memory, instead of faulting it in for every variant.
         np.empty(30_000_000, np.uint8)
         self._backtester: tuple[str, Backtester] | None = None
-        self._calibration: tuple[Any, Records[Forecast], dict[str, float]] | None = None
+        self._calibration: tuple[Any, Calibration, dict[str, float]] | None = None
 
     def run(self, batch: Batch) -> list[VariantResult]:
         try:
@@ -56,11 +55,11 @@ class Worker:
         except Exception as error:
             return [_failure(key, error) for key in batch.variants]
 
-    def _prepare(self, batch: Batch) -> tuple[Backtester, Records[Forecast], dict[str, float]]:
+    def _prepare(self, batch: Batch) -> tuple[Backtester, Calibration, dict[str, float]]:
         settings = next(iter(batch.variants.values()))
         if self._backtester is None or self._backtester[0] != batch.backtester_key:
             self._backtester = self._calibration = None
-            self._backtester = batch.backtester_key, Backtester(batch.market, batch.config, settings)
+            self._backtester = batch.backtester_key, Backtester(batch.market, batch.config, settings, whole=True)
         backtester = self._backtester[1]
         if self._calibration is None or self._calibration[0] != settings.calibrator:
             forecasts = backtester.forecast(settings)
@@ -68,7 +67,7 @@ class Worker:
         return backtester, self._calibration[1], self._calibration[2]
 
     def _results(
-        self, batch: Batch, backtester: Backtester, forecasts: Records[Forecast], scores: dict[str, float]
+        self, batch: Batch, backtester: Backtester, forecasts: Calibration, scores: dict[str, float]
     ) -> Iterator[VariantResult]:
         shared = scores | {
             "first_step": backtester.span.start,
