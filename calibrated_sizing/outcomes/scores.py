@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from calibrated_sizing._support.compiled import Floats, compiled, inlined
+from calibrated_sizing._support.compiled import Floats, Ints, compiled, inlined
 from calibrated_sizing._support.records import Record, Records, shaped
 from calibrated_sizing._support.saved import Stateful
 from calibrated_sizing.data.bars import Bar, end_of_step
@@ -15,15 +15,15 @@ WIDEST_SCORE = 4.0
 """In standard deviations from the centre."""
 
 _DEVIATIONS_PER_SPREAD = math.sqrt(math.pi / 2)
-_MEMORY, _SETTLED = 5000, 30  # steps
+_MEMORY, _SETTLED = 5000, 30  # rounds
 _WIDEST_AT_FIRST = 40.0
 _TAIL_SHARE, _TAIL_RATE = 0.01, 0.1  # a model that is near zero on most bars keeps its 99th percentile
 
 # Two CUSUM tests on the scores' change from bar to bar, which shows a new scale far sooner than a slow score's level.
 _FACTORS = (0.5, 2.0)
-_MOST_SURPRISE, _ALARM = 2.0, 15.0  # nats: for one step, and in all
+_MOST_SURPRISE, _ALARM = 2.0, 15.0  # nats: for one round, and in all
 _LEAST_RESCALING = 1.6
-_REFINED_FOR = 500  # steps after an alarm
+_REFINED_FOR = 500  # rounds after an alarm
 
 
 class GuardedScore(Record):
@@ -48,18 +48,30 @@ class Scale(Record):
     steps: float
     change: float
     changes: float
-    """The mean absolute change of a symbol's score, and the steps behind that."""
+    """The mean absolute change of a symbol's score, and the rounds behind that."""
     first_change: float
     """`change` on the first model's scale, once there has been another."""
+    seen: int
+    rounds: int
+    """How many symbols have had a score, and how many rounds have closed. In a round no symbol has two."""
+    count: float
+    beyond: float
+    total: float
+    distance: float
+    magnitude: float
+    changed: float
+    moved: float
+    """Sums over the round still open: its scores, those beyond the tail, their gaps from the centre, their distances
+    from it and from zero, and the number and size of their changes."""
     alarm: Floats = shaped(2)
     since: Floats = shaped(2)
     new_change: Floats = shaped(2)
     new_size: Floats = shaped(2)
-    """For each test: its nats, the steps since they were 0, and the mean change and relative size over those."""
+    """For each test: its nats, the rounds since they were 0, and the mean change and relative size over those."""
 
 
 class ScoreGuard(Stateful):
-    SAVED = ("scales", "last_scores")
+    SAVED = ("scales", "last_scores", "last_rounds")
 
     def __init__(self, symbols: int, groups: int, standardises: bool, is_relative: bool) -> None:
         """There is one group for all symbols, or one for each.
@@ -69,11 +81,14 @@ class ScoreGuard(Stateful):
         self._settings = standardises, is_relative
         self.scales = Scale.one(gain=1.0).repeat(groups)
         self.last_scores = np.full(symbols, np.nan)
+        self.last_rounds = np.full(symbols, -1)
 
     def guard(self, bars: Records[Bar], stated: Floats, risks: Records[BarRisk]) -> Records[GuardedScore]:
         """A row for each bar and its `stated` score. Starts each of `risks` off with its score's events."""
         scores = GuardedScore.empty(len(bars))
-        _guard_scores(self.scales, self.last_scores, *self._settings, bars, stated.copy(), risks, scores)
+        _guard_scores(
+            self.scales, self.last_scores, self.last_rounds, *self._settings, bars, stated.copy(), risks, scores
+        )
         return scores
 
 
@@ -81,6 +96,7 @@ class ScoreGuard(Stateful):
 def _guard_scores(
     scales: Records[Scale],
     last_scores: Floats,
+    last_rounds: Ints,
     standardises: bool,
     is_relative: bool,
     bars: Records[Bar],
@@ -88,44 +104,37 @@ def _guard_scores(
     risks: Records[BarRisk],
     scores: Records[GuardedScore],
 ) -> None:
-    """Rescale and clip each step's scores by what was known before it, and then learn from them."""
+    """Rescale and clip each step's scores by what was known before it, and then learn from them.
+
+    Learning waits for a whole round, so that symbols which close at different times still count as one draw.
+    """
     if is_relative:
         _centre_each_step(bars, stated_scores)
     start = 0
     while start < len(bars):
         end = end_of_step(bars, start) if len(scales) == 1 else start + 1
         scale = scales[0 if len(scales) == 1 else bars[start].symbol]
-        if scale.steps == 0 and standardises:
+        if scale.steps == 0 and scale.count == 0 and standardises:
             scale.centre = _mean(stated_scores, start, end)
+        events = 0
+        for row in range(start, end):
+            if last_rounds[bars[row].symbol] == scale.rounds and not math.isnan(stated_scores[row]):
+                events |= _close_round(scale)
         reach = _reach(scale, np.inf if standardises else _WIDEST_AT_FIRST)
-        count = beyond = total = distance = size = changed = change = 0.0
         signalled = start
         for row in range(start, end):
             stated, symbol = stated_scores[row], bars[row].symbol
-            risks[row].events = 0
             scores[row].score = stated * scale.gain
             scores[row].flat_score = bars[row].flat_score * scale.gain
-            if math.isnan(stated):
-                continue
-            signalled = row
-            if abs(stated - last_scores[symbol]) > 0:
-                changed += 1
-                change += abs(stated - last_scores[symbol])
-            last_scores[symbol] = stated
-            gap = scores[row].score - scale.centre
-            beyond += abs(gap) > scale.tail
-            if abs(gap) > reach:
-                risks[row].events = SATURATED if abs(gap) > 2 * reach else 0
-                gap = math.copysign(reach, gap)
-                scores[row].score = scale.centre + gap
-            count += 1
-            total += gap
-            distance += abs(gap)
-            size += abs(scores[row].score)
-        if count:
-            _learn_scale(scale, total / count, distance / count, size / count, beyond / count)
-        if changed and _is_retrained(scale, change / changed, size / count / scale.size):
-            risks[signalled].events |= RETRAINED
+            risks[row].events = 0
+            if not math.isnan(stated):
+                risks[row].events = _add_score(scale, scores[row], reach, abs(stated - last_scores[symbol]))
+                last_scores[symbol] = stated
+                last_rounds[symbol] = scale.rounds
+                signalled = row
+        if scale.count > 0 and scale.count >= scale.seen:
+            events |= _close_round(scale)
+        risks[signalled].events |= events
         deviation = _DEVIATIONS_PER_SPREAD * scale.spread
         for row in range(start, end):
             scores[row].centre = 0.0 if standardises else scale.centre
@@ -133,6 +142,42 @@ def _guard_scores(
             if standardises:
                 scores[row].score = (scores[row].score - scale.centre) / (deviation if deviation > 0 else np.inf)
         start = end
+
+
+@inlined
+def _add_score(scale: Scale, guarded: GuardedScore, reach: float, change: float) -> int:
+    """Clip a score to `reach`, add it to the round, and return its event. `change` is NaN for a symbol's first."""
+    gap = guarded.score - scale.centre
+    event = SATURATED if abs(gap) > 2 * reach else 0
+    scale.beyond += abs(gap) > scale.tail
+    if abs(gap) > reach:
+        gap = math.copysign(reach, gap)
+        guarded.score = scale.centre + gap
+    scale.count += 1
+    scale.total += gap
+    scale.distance += abs(gap)
+    scale.magnitude += abs(guarded.score)
+    scale.seen += math.isnan(change)
+    if change > 0:
+        scale.changed += 1
+        scale.moved += change
+    return event
+
+
+@inlined
+def _close_round(scale: Scale) -> int:
+    """Learn from the round's means, and start another. Returns RETRAINED if they show a new scale, or else 0."""
+    size = scale.magnitude / scale.count
+    scale.steps += 1
+    rate = 1 / min(scale.steps, _MEMORY)
+    scale.tail *= 1 + _TAIL_RATE * (scale.beyond / scale.count - _TAIL_SHARE)
+    scale.centre += rate * scale.total / scale.count
+    scale.spread += rate * (scale.distance / scale.count - scale.spread)
+    scale.size += rate * (size - scale.size)
+    is_retrained = scale.changed > 0 and _is_retrained(scale, scale.moved / scale.changed, size / scale.size)
+    scale.rounds += 1
+    scale.count = scale.beyond = scale.total = scale.distance = scale.magnitude = scale.changed = scale.moved = 0.0
+    return RETRAINED if is_retrained else 0
 
 
 @inlined
@@ -173,19 +218,8 @@ def _reach(scale: Scale, at_first: float) -> float:
 
 
 @inlined
-def _learn_scale(scale: Scale, gap: float, distance: float, size: float, beyond: float) -> None:
-    """Take in one step's means, and the share of its scores that lay `beyond` the tail."""
-    scale.steps += 1
-    rate = 1 / min(scale.steps, _MEMORY)
-    scale.tail *= 1 + _TAIL_RATE * (beyond - _TAIL_SHARE)
-    scale.centre += rate * gap
-    scale.spread += rate * (distance - scale.spread)
-    scale.size += rate * (size - scale.size)
-
-
-@inlined
 def _is_retrained(scale: Scale, change: float, size: float) -> bool:
-    """Take in a step's mean absolute `change` of score, and its `size` over the usual. On an alarm, set a new gain."""
+    """Take in a round's mean absolute `change` of score, and its `size` over the usual. On an alarm, set a new gain."""
     for test in range(len(_FACTORS) if scale.changes >= _SETTLED else 0):
         factor = _FACTORS[test]
         surprise = (change / scale.change) ** 2 / math.pi * (1 - 1 / factor**2) - math.log(factor)  # half-normal

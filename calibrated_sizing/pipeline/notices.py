@@ -43,7 +43,7 @@ def jump_notes(log: TradeLog) -> list[str]:
 
 
 def years_needed(evidence: float, record_sharpe: float) -> float:
-    """Until the evidence for skill is 20 to 1, at the record's pace: a Sharpe ratio of s earns s²/2 nats a year."""
+    """Until the evidence for an edge is 20 to 1, at the record's pace: a Sharpe ratio of s earns s²/2 nats a year."""
     if evidence >= _CONVINCING:
         return 0.0
     return 2 * (_CONVINCING - evidence) / record_sharpe**2 if record_sharpe >= _LEAST_SHARPE else math.nan
@@ -52,11 +52,14 @@ def years_needed(evidence: float, record_sharpe: float) -> float:
 def evidence_note(evidence: float, record_sharpe: float, believed_sharpe: float) -> str:
     """Of a track record, as it stands."""
     if math.isnan(record_sharpe):
-        return "there is no track record: history is too short, or no edge was found that could pay its costs."
+        return (
+            "there is no track record. History is too short, or no edge was found that could pay its costs, "
+            "or every signal's horizon ended before a bar to rebalance on."
+        )
     odds = "over 1,000" if evidence > math.log(1000) else f"{math.exp(evidence):.{1 if evidence < 2 else 0}f}"
     record = (
-        f"the track record's Sharpe ratio is {record_sharpe:.2f} after costs, and sizes assume {believed_sharpe:.2f}. "
-        f"The evidence for skill is {odds} to 1"
+        f"the track record's Sharpe ratio is {record_sharpe:.2f} after costs, and its last sizes assume {believed_sharpe:.2f}. "
+        f"The evidence for an edge is {odds} to 1"
     )
     years = years_needed(evidence, record_sharpe)
     if years == 0:

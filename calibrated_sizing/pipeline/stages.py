@@ -16,6 +16,7 @@ from calibrated_sizing.calibration.forecast import Forecast, fill_forecasts
 from calibrated_sizing.calibration.moves import as_soft_outcomes, stated_replies
 from calibrated_sizing.calibration.probes import Reply, ask_as_stated, ask_with_probes
 from calibrated_sizing.data.bars import Bar, rows_by_symbol
+from calibrated_sizing.execution.account import Account
 from calibrated_sizing.outcomes.overlap import Overlap
 from calibrated_sizing.outcomes.payoffs import Payoff, Payoffs
 from calibrated_sizing.outcomes.tracker import TradeLog, TradeTracker
@@ -169,7 +170,7 @@ class WeightStage(Stateful):
         self.schedule = Schedule(settings.rebalance, symbols)
         # A strategy places its orders one at a time, and no first one could keep to a net of zero.
         limits = settings.changed(max_net=0.0) if settings.is_neutral and not standalone else settings
-        self.allocator = Allocator(limits, names, rule.is_joint, standalone, _track_record(settings, symbols))
+        self.allocator = Allocator(limits, names, rule.is_joint, standalone, _track_record(settings, names))
         self._has_record = settings.has_track_record
 
     def weigh(self, observation: Observation, forecasts: Records[Forecast]) -> Decisions:
@@ -205,17 +206,22 @@ class WeightStage(Stateful):
         new["size"][group.members] = new["side"][group.members] * weights
 
 
-def _track_record(settings: RunSettings, symbols: int) -> TrackRecord:
-    fraction, prior_sharpe = settings.rule.leverage or (0.0, 0.0)
+def _track_record(settings: RunSettings, names: Sequence[str]) -> TrackRecord:
+    fraction, prior_sharpe, holds_drift = settings.rule.leverage or (0.0, 0.0, False)
+    account = settings.account or Account()
     track = TrackSettings.one(
         fraction=fraction,
         prior_sharpe=prior_sharpe,
+        borrow_rate=account.broker.borrow_rate,
+        financing_rate=account.broker.financing_rate if settings.gross > 1 else 0.0,
+        holds_drift=holds_drift,
         fills_next_open=settings.fill != "close",
         long_only=settings.long_only,
         is_neutral=settings.is_neutral,
     )
     are_trades = settings.kind.has_side or bool(settings.take_profit or settings.stop_loss)
-    return TrackRecord(track, symbols if settings.has_track_record else 0, settings.horizon, are_trades)
+    futures = account.book(names)["margin"] > 0 if settings.has_track_record else np.empty(0, bool)
+    return TrackRecord(track, futures, settings.horizon, are_trades)
 
 
 @compiled

@@ -69,7 +69,7 @@ def resume(
     if state.is_partial and settings.has_track_record:
         warnings.warn(
             f"{path} is from a release with no track record. Its calibration, payoffs, open trades and correlations "
-            "go on, with the window and pooling that it had. The record starts afresh, at about half the old sizes "
+            "go on, with the window and pooling that it had. The record starts afresh, at smaller sizes "
             "and without the market's drift; for a full one, warm up a new pipeline on your history",
             SizingWarning,
             stacklevel=3,

@@ -21,6 +21,7 @@ _MULTIPLES = 2 ** (np.arange(_GRID) / 2 - 2)
 _USUAL_PRIOR, _INFORMED_PRIOR = (0.15, 0.65), (0.02, 0.08)
 _DOUBT = 1.25  # above 1, noise must look a little better than even before it is traded at the prior's size
 _LIFETIME = 80.0  # years, or nats of evidence if those come sooner, over which beliefs are drawn anew
+_CREDIBLE_SHARPE = 2.0  # a year, with no evidence; few real strategies pass it
 _SLOWEST = 16  # bars; leaves a slow book even at a horizon of 1
 _RISK_MEMORY, _LEAST_ROUNDS, _LARGEST_RESULT = 250, 20, 5.0
 
@@ -42,6 +43,13 @@ class Beliefs(Record):
     net: Floats = shaped(BOOKS)
     gross: Floats = shaped(BOOKS)
     """Returns in that round, after and before costs."""
+    drift: Floats = shaped(BOOKS)
+    """The part of those that its usual tilt toward longs or shorts would have earned."""
+    tilt: Floats = shaped(BOOKS)
+    tilted: float
+    """Its usual risk in a symbol, with its sign, and the steps behind that."""
+    long: float
+    """The sum of the long aims."""
     rate: Floats = shaped(BOOKS)
     measured: Floats = shaped(BOOKS)
     variance: Floats = shaped(BOOKS)
@@ -89,23 +97,24 @@ def prior_beliefs(horizon: int, prior_sharpe: float, are_trades: bool) -> Record
 
 @inlined
 def judge_round(beliefs: Beliefs) -> None:
-    """Close the round: each hypothesis gains belief as it would have gained wealth, and some belief is drawn anew."""
+    """Close the round: each hypothesis gains belief as it would have gained wealth, and some belief is drawn anew.
+
+    The market's drift is not the model's doing, so a book gets no credit for it, though it bears its risk.
+    """
     beliefs.rounds += 1
     beliefs.round_years = (beliefs.time - beliefs.first_time) / YEAR / beliefs.rounds
     root_years = math.sqrt(beliefs.round_years)
     total = beliefs.cash
     held = 0.0
     for book in range(BOOKS):
-        result = beliefs.net[book] * beliefs.scale[book]
-        if book != OWN:
-            result = root_years * min(max(result, -_LARGEST_RESULT), _LARGEST_RESULT)
+        result = _scaled(beliefs, book, beliefs.net[book] - beliefs.drift[book], root_years)
+        risked = _scaled(beliefs, book, beliefs.net[book], root_years)
         held += beliefs.leverage[book] * beliefs.net[book]
         for k in range(_GRID):
-            gain = beliefs.grid[book, k] * result
-            growth = gain - gain * gain / 2
+            growth = beliefs.grid[book, k] * result - (beliefs.grid[book, k] * risked) ** 2 / 2
             beliefs.belief[book, k] /= 1 - growth + growth * growth / 2  # times exp(growth), but mild on a disaster
             total += beliefs.belief[book, k]
-        _measure_book(beliefs, book, result)
+        _measure_book(beliefs, book, result, risked)
     beliefs.evidence += math.log(total)
     redrawn = min((beliefs.round_years + held * held) / _LIFETIME, 0.5)
     kept = (1 - redrawn) / total
@@ -116,10 +125,18 @@ def judge_round(beliefs: Beliefs) -> None:
 
 
 @inlined
-def _measure_book(beliefs: Beliefs, book: int, result: float) -> None:
+def _scaled(beliefs: Beliefs, book: int, result: float, root_years: float) -> float:
+    """A book's return at 1 on its grid."""
+    if book == OWN:
+        return result
+    return root_years * min(max(result * beliefs.scale[book], -_LARGEST_RESULT), _LARGEST_RESULT)
+
+
+@inlined
+def _measure_book(beliefs: Beliefs, book: int, result: float, risked: float) -> None:
     """Add the round's scaled `result` to the book's record and its return to its variance, and start another round."""
     beliefs.total[book] += result
-    beliefs.square[book] += result * result
+    beliefs.square[book] += risked * risked
     beliefs.judged[book] += beliefs.square[book] > 0
     if beliefs.gross[book] != 0:
         beliefs.measured[book] += 1
@@ -127,7 +144,7 @@ def _measure_book(beliefs: Beliefs, book: int, result: float) -> None:
         if beliefs.measured[book] > _LEAST_ROUNDS:
             square = min(square, _LARGEST_RESULT**2 * beliefs.variance[book])
         beliefs.variance[book] += (square - beliefs.variance[book]) / min(beliefs.measured[book], _RISK_MEMORY)
-    beliefs.net[book] = beliefs.gross[book] = 0.0
+    beliefs.net[book] = beliefs.gross[book] = beliefs.drift[book] = 0.0
 
 
 @inlined
@@ -144,10 +161,11 @@ def set_scale(beliefs: Beliefs, book: int, bulk: float, active: int) -> None:
 
 
 @inlined
-def set_leverages(beliefs: Beliefs) -> float:
+def set_leverages(beliefs: Beliefs, own_sharpe: float, prior_sharpe: float) -> float:
     """Each book's full-Kelly leverage is its mean under the beliefs, or nothing once cash is about as likely as not.
 
-    Returns the yearly Sharpe ratio that the unit books are levered for.
+    `own_sharpe` is the yearly Sharpe ratio that the own book's positions claim. On fast bars mere noise claims a huge
+    one, so it is believed only as far as there is evidence. Returns the one that all the books are levered for.
     """
     trust = max(1 - _DOUBT * beliefs.cash / (1 - beliefs.cash), 0.0)
     sharpe = 0.0
@@ -156,7 +174,11 @@ def set_leverages(beliefs: Beliefs) -> float:
         for k in range(_GRID):
             mean += beliefs.belief[book, k] * beliefs.grid[book, k]
         beliefs.leverage[book] = trust * mean
-        if book != OWN:
+        if book == OWN:
+            credible = max(_CREDIBLE_SHARPE, prior_sharpe) + max(beliefs.evidence, 0.0) ** 2
+            beliefs.leverage[book] *= credible / own_sharpe if own_sharpe > credible else 1.0
+            sharpe += beliefs.leverage[book] * own_sharpe
+        else:
             sharpe += trust * mean * (beliefs.scale[book] > 0)
             beliefs.leverage[book] *= beliefs.scale[book] * math.sqrt(beliefs.round_years)
     return sharpe

@@ -30,6 +30,7 @@ class Paper(Record):
     """One symbol in the paper books."""
 
     close: float
+    time: int
     volatility: float
     strength: float
     side: float
@@ -55,6 +56,8 @@ class Paper(Record):
     """Bars since it last traded."""
     limit: int
     """The one behind `most`."""
+    is_future: int
+    """Whether it is held on margin, and so pays no interest."""
     is_waiting: int
     is_settled: int
     """Whether its signal came before the warm-up's end; whether it has a return in the round still open."""
@@ -81,6 +84,13 @@ def book_return(paper: Paper, book: int, bar: Bar, target: Target, fills_next_op
         paper.risk[book] *= target.kept
         paper.before[book] = paper.weight[book]
     return gross, traded
+
+
+@inlined
+def interest(paper: Paper, book: int, borrow_rate: float, financing_rate: float) -> float:
+    """What a book's position costs to hold, as a yearly share of equity."""
+    weight = 0.0 if paper.is_future else paper.weight[book]
+    return weight * (financing_rate if weight > 0 else -borrow_rate)
 
 
 @inlined

@@ -7,10 +7,11 @@ import math
 
 import numpy as np
 
-from calibrated_sizing._support.compiled import inlined
+from calibrated_sizing._support.compiled import Flags, inlined
 from calibrated_sizing._support.records import Record, Records
 from calibrated_sizing._support.saved import Stateful
 from calibrated_sizing.data.bars import NOT_YET, Bar
+from calibrated_sizing.data.clock import YEAR
 from calibrated_sizing.outcomes.events import IS_HALTED, IS_REPEATED
 from calibrated_sizing.outcomes.symbols import BarRisk
 from calibrated_sizing.outcomes.trade import Trade
@@ -25,9 +26,9 @@ from calibrated_sizing.portfolio.beliefs import (
 from calibrated_sizing.portfolio.paper import (
     BOOKS,
     OWN,
-    SPEEDS,
     Paper,
     book_return,
+    interest,
     note_move,
     read_position,
     read_signal,
@@ -40,6 +41,10 @@ from calibrated_sizing.rules.base import NO_LIMIT, Size
 class TrackSettings(Record):
     fraction: float
     prior_sharpe: float
+    borrow_rate: float
+    financing_rate: float
+    """The second is 0 if the limits allow no borrowing."""
+    holds_drift: int
     fills_next_open: int
     long_only: int
     is_neutral: int
@@ -48,11 +53,12 @@ class TrackSettings(Record):
 class TrackRecord(Stateful):
     SAVED = ("beliefs", "papers")
 
-    def __init__(self, settings: Records[TrackSettings], symbols: int, horizon: int, are_trades: bool) -> None:
-        """With no symbols there is no record, and sizes are taken as they are."""
+    def __init__(self, settings: Records[TrackSettings], futures: Flags, horizon: int, are_trades: bool) -> None:
+        """`futures` has a flag for each symbol. With none there is no record, and sizes are taken as they are."""
         self.settings = settings
         self.beliefs = prior_beliefs(horizon, settings[0].prior_sharpe, are_trades)
-        self.papers = Paper.one(gain=1.0, noise=1.0, most=np.inf).repeat(symbols)
+        self.papers = Paper.one(gain=1.0, noise=1.0, most=np.inf).repeat(len(futures))
+        self.papers["is_future"] = futures
 
 
 @inlined
@@ -87,10 +93,15 @@ def settle_step(
         beliefs.settled += 1
         if paper.volatility > 0 and not risks[row].events & IS_HALTED:
             note_move(paper, bar, settings.fills_next_open)
+            years = (bar.time - paper.time) / YEAR
+            financing_rate = settings.financing_rate if beliefs.long > 1 else 0.0  # what one more long would pay
             for book in range(BOOKS):
                 gross, traded = book_return(paper, book, bar, targets[row], settings.fills_next_open)
                 beliefs.gross[book] += gross
-                beliefs.net[book] += gross - bar.cost * traded
+                holding = years * interest(paper, book, settings.borrow_rate, financing_rate)
+                beliefs.net[book] += gross - bar.cost * traded - holding
+                if paper.life > 0 and paper.side == 0 and not settings.holds_drift:
+                    beliefs.drift[book] += beliefs.tilt[book] * paper.move
     listed = 0
     for number in range(len(papers)):
         listed += papers[number].close != 0
@@ -127,6 +138,7 @@ def read_step(
     for row in range(start, end):
         bar, paper = bars[row], papers[bars[row].symbol]
         paper.close = bar.close
+        paper.time = bar.time
         paper.volatility = risks[row].volatility
         paper.life -= not risks[row].events & IS_REPEATED
         if new < len(signals) and signals[new].row == row:
@@ -160,22 +172,13 @@ def aim_step(
         for book in range(BOOKS):
             trade_book(paper, book, beliefs.rate[book], settings.long_only)
         paper.idle = 0
-    active = 0
-    own_square = 0.0  # the own book's squared Sharpe ratio for one round
+    own_sharpe = _measure_books(beliefs, papers)
+    believed = set_leverages(beliefs, own_sharpe, settings.prior_sharpe)
+    leverage = beliefs.long = 0.0
     for number in range(len(papers)):
-        active += papers[number].strength != 0
-        own_square += papers[number].own * papers[number].risk[OWN]
-    for book in range(SPEEDS):
-        bulk = 0.0
-        for number in range(len(papers)):
-            bulk += papers[number].risk[book] ** 2
-        set_scale(beliefs, book, bulk, active)
-    believed = set_leverages(beliefs)
-    if own_square > 0 and beliefs.round_years > 0:
-        believed += beliefs.leverage[OWN] * math.sqrt(own_square / beliefs.round_years)
-    leverage = 0.0
-    for number in range(len(papers)):
-        leverage += abs(_blend(beliefs, papers[number], settings.fraction))
+        aim = _blend(beliefs, papers[number], settings.fraction)
+        leverage += abs(aim)
+        beliefs.long += 0.0 if papers[number].is_future else max(aim, 0.0)
     sharpe = record_sharpe(beliefs)
     for row in range(start, end):
         paper, target = papers[bars[row].symbol], targets[row]
@@ -189,6 +192,28 @@ def aim_step(
         target.evidence = beliefs.evidence
         target.believed_sharpe = believed
         target.leverage = leverage
+
+
+@inlined
+def _measure_books(beliefs: Beliefs, papers: Records[Paper]) -> float:
+    """Note each book's size and tilt as it now stands. Returns the yearly Sharpe ratio that the own book claims."""
+    active = live = 0
+    own_square = 0.0
+    for number in range(len(papers)):
+        active += papers[number].strength != 0
+        live += papers[number].life > 0
+        own_square += papers[number].own * papers[number].risk[OWN]
+    beliefs.tilted += active > 0
+    for book in range(BOOKS):
+        bulk = total = 0.0
+        for number in range(len(papers)):
+            bulk += papers[number].risk[book] ** 2
+            total += papers[number].risk[book]
+        if active:
+            beliefs.tilt[book] += (total / live - beliefs.tilt[book]) / beliefs.tilted
+        if book != OWN:
+            set_scale(beliefs, book, bulk, active)
+    return math.sqrt(own_square / beliefs.round_years) if own_square > 0 and beliefs.round_years > 0 else 0.0
 
 
 @inlined

@@ -46,6 +46,7 @@ class Leverage(NamedTuple):
     fraction: float
     """Of full Kelly: what its sizes stand for."""
     prior_sharpe: float
+    holds_drift: bool
 
 
 class Rule(Choice):

@@ -77,7 +77,7 @@ class Kelly(_OnPayoffs):
     def leverage(self) -> Leverage:
         # For small returns, the bound on drawdown is met at this fraction.
         fraction = min(2 / (self.tolerance.exponent + 1), 1.0) if self.tolerance else self.fraction
-        return Leverage(fraction or 0.0, self.prior_sharpe or 0.0)
+        return Leverage(fraction or 0.0, self.prior_sharpe or 0.0, self.hold_drift)
 
     def size(self, forecasts: Records[Forecast], costs: Floats, sizes: Records[Size]) -> None:
         _kelly(forecasts, costs, sizes, self.fraction or 0.0, self.hold_drift)
