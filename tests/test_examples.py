@@ -24,6 +24,7 @@ def test_yaml_compares_rules_on_a_users_strategy():
     assert set(comparison.orders["run"]) == set(comparison.summary.index)
     for _, orders in comparison.orders.groupby("run"):
         assert orders["units"].cumsum().min() == 0, "its sells close its longs exactly"
-    assert comparison.summary["pnl"].nunique() == len(comparison.summary)
+    # A finite temperature keeps the raw model's sides, and so its fixed sizes.
+    assert comparison.summary["pnl"].drop("temperature/fixed").is_unique
     with pytest.raises(cs.InputError, match="did you mean 'fast'"):
         cs.run(ROOT / "configs/own_strategy.yaml", {"strategy.fats": 3})

@@ -5,9 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from cerebros import cerebro_for, play
-from markets import as_bars, market, run
+from markets import as_bars, eventful, market, run
 
 from calibrated_sizing import calibration, rules
+from calibrated_sizing.outcomes.events import EVENTS
 from calibrated_sizing.pipeline.settings import RunSettings
 from calibrated_sizing.pipeline.stream import Stream
 
@@ -17,11 +18,21 @@ LIMITS = {"max_weight": 2, "max_gross": 3, "max_net": 2, "max_volatility": 0.3, 
 EVERY_CALIBRATOR = {"calibrators": {name: name for name in CALIBRATORS}, "label": {"horizon": 3}}
 EVERY_RULE = {"calibrators": {"t": "temperature"}, "rules": dict(enumerate(RULES)), "broker": {"fill": "close"}}
 BARRIERS = {"label": {"horizon": 8, "take_profit": 0.02, "stop_loss": 0.01}, "limits": LIMITS | {"max_drawdown": 0.1}}
+KELLYS = [{"type": "kelly"} | keys for keys in ({}, {"prior_sharpe": 1}, {"hold_drift": True})]
+SCHEDULES = ["every_bar", "signals", "weekly", "monthly", 3]
+CASES = [(one, None) for one in (EVERY_CALIBRATOR, EVERY_RULE, BARRIERS, {"pooled": True}, {"pooled": False})]
+# With events at bar 240, a misprint is the first changed bar; at 239 the last unchanged one; at 255 a new scale is new.
+CASES += [
+    ({"rebalance": rebalance, "rules": dict(enumerate(KELLYS)), "engine": "fast"}, at)
+    for rebalance, at in zip(SCHEDULES, (239, 255, 240, 200, 280), strict=True)
+]
 
 
-@pytest.mark.parametrize("settings", [EVERY_CALIBRATOR, EVERY_RULE, BARRIERS, {"pooled": True}], ids=range(4))
-def test_changing_the_future_changes_no_past_decision(settings):
+@pytest.mark.parametrize(("settings", "events_at"), CASES, ids=range(len(CASES)))
+def test_changing_the_future_changes_no_past_decision(settings, events_at):
     frames = {"A": market(330, skill=1), "B": market(330, 1, skill=1)[20:].drop(market(330).index[50::17])}
+    if events_at:
+        frames = eventful(frames, events_at)
     cut = frames["A"].index[260]
     changed = {name: pd.concat([frame[frame.index < cut], market(400, 2)[cut:]]) for name, frame in frames.items()}
     changed["B"] = changed["B"][changed["B"].index < cut]
@@ -32,7 +43,11 @@ def test_changing_the_future_changes_no_past_decision(settings):
     assert (first.groupby("run")["target_weight"].std() > 0).mean() > 0.8
 
 
-@pytest.mark.parametrize("sizing", [LIMITS, {"signal": "trade"}], ids=["read ahead", "brackets"])
+@pytest.mark.parametrize(
+    "sizing",
+    [LIMITS, {"signal": "trade"}, {"rebalance": "weekly", "rule": KELLYS[1] | KELLYS[2]}],
+    ids=["read ahead", "brackets", "informed"],
+)
 def test_changing_the_future_changes_no_past_order_of_the_sizer(sizing):
     def enter_or_leave(strategy):
         for feed in strategy.datas:
@@ -69,9 +84,34 @@ def test_any_split_into_chunks_gives_the_same_decisions(seed):
     ]
     bars, names = as_bars(*(frame[rng.random(len(frame)) < 0.95] for frame in frames)), "abc"[: len(frames)]
     bars["score"][rng.random(len(bars)) < 0.2] = np.nan
+    whole = assert_any_split_is_alike(settings, names, bars, rng)
+    assert whole["target_weight"].any() or settings.calibrator.type == "base_rate"
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_any_split_gives_the_same_track_record_through_events_and_on_a_schedule(seed):
+    rng = np.random.default_rng(seed)
+    settings = RunSettings(
+        calibrator=["temperature", "adaptive"][seed % 2],
+        rule=KELLYS[seed % 3],
+        rebalance=SCHEDULES[seed % 5],
+        horizon=int(rng.integers(1, 7)),
+        fill=str(rng.choice(["next_open", "close"])),
+        pooled=[None, None, True, False][seed % 4],
+        **[{}, LIMITS, {"take_profit": 0.02, "stop_loss": 0.02}][rng.integers(3)],
+    )
+    frames = eventful({name: market(500, seed + number, 1) for number, name in enumerate("abc")}, 250)
+    bars = as_bars(frames["a"], frames["b"][rng.random(500) < 0.95][60:], frames["c"][:400])
+    bars["score"][np.isin(bars["time"], bars["time"][::23])] = np.nan
+    whole = assert_any_split_is_alike(settings, "abc", bars, rng)
+    assert whole["target_weight"].any()
+    assert np.bitwise_or.reduce(whole["events"]) == 2 ** (len(EVENTS) - 1) - 1, "every event should be named"
+
+
+def assert_any_split_is_alike(settings, names, bars, rng):
     whole, stream = Stream(settings, names).decide(bars)[1], Stream(settings, names)
     cuts = 1 + np.flatnonzero((np.diff(bars["time"]) > 0) & (rng.random(len(bars) - 1) < rng.choice([0.02, 1])))
     parts = np.concatenate([stream.decide(part)[1] for part in np.split(bars, cuts)])
     pd.testing.assert_frame_equal(pd.DataFrame(parts), pd.DataFrame(whole), check_exact=True)
     assert np.isfinite(whole["target_weight"]).all()
-    assert whole["target_weight"].any() or settings.calibrator.type == "base_rate"
+    return whole

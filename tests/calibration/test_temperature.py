@@ -74,7 +74,7 @@ def test_probabilities_of_zero_and_one_are_accepted():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: cs.Temperature(window=0), "window is 0; it should be greater than or equal to 5"),
+        (lambda: cs.Temperature(window=0), "window: it is 0; use a whole number from 5"),
         (lambda: cs.Temperature(250), "name each setting"),
         (lambda: cs.Temperature(windw=9), "unknown key 'windw'; did you mean 'window'"),
         (lambda: cs.walk_forward(cs.Temperature(), [1], [1], delay=0), "delay is 0"),

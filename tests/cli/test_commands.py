@@ -30,8 +30,8 @@ def test_the_schema_accepts_the_configs_and_catches_typos():
         assert not validator.is_valid(least | typo)
 
 
-def test_the_quickstart_command(tmp_path):
-    done = command("run", "configs/quickstart.yaml", "--out", tmp_path, "--set", "rules.kelly.fraction=0.1")
+def test_the_run_command(tmp_path):
+    done = command("run", "configs/nasdaq.yaml", "--out", tmp_path, "--set", "rules.kelly.fraction=0.1")
     assert done.returncode == 0, done.stderr
     assert "temperature/kelly" in done.stdout
     summary = pd.read_csv(tmp_path / "summary.csv", index_col=0)
@@ -46,12 +46,12 @@ def test_the_quickstart_command(tmp_path):
     [
         ("broker.comission=0", "broker: unknown key 'comission'; did you mean 'commission'?"),
         ("rules.kelly.type=kely", "unknown type 'kely'; did you mean 'kelly'?"),
-        ("calibrators.temperature.window=-3", "calibrators.temperature.window is -3"),
+        ("calibrators.temperature.window=-3", "calibrators.temperature.window: it is -3"),
         ("prices=nowhere.csv", "nowhere.csv"),
     ],
 )
 def test_a_mistake_exits_with_status_two(setting, message, tmp_path):
-    done = command("run", "configs/quickstart.yaml", "--out", tmp_path / "out", "--set", setting)
+    done = command("run", "configs/nasdaq.yaml", "--out", tmp_path / "out", "--set", setting)
     assert (done.returncode, message in done.stderr, "Traceback" in done.stderr) == (2, True, False), done.stderr
     assert not (tmp_path / "out").exists()
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from markets import ROOT, SHARED, market, needs_shared, real_markets, run, with_logits
+from markets import ROOT, SHARED, eventful, market, needs_shared, panel, real_markets, run, with_logits
 
 import calibrated_sizing as cs
 
@@ -52,9 +52,26 @@ def test_random_markets_and_settings(seed):
     assert len(assert_same(lambda engine: run(frames, **settings, engine=engine)).orders)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_a_track_record_through_events_and_on_a_schedule(seed):
+    frames = eventful(panel(3, 330, seed, edge=0.3), 200)
+    frames["S01"], frames["S02"] = frames["S01"].drop(frames["S01"].index[40::11]), frames["S02"][20:280]
+    settings = {
+        "rebalance": ["every_bar", "signals", "weekly", "monthly", 3][seed % 5],
+        "label": {"horizon": 3} | [{}, {}, {"take_profit": 0.02, "stop_loss": 0.02}][seed % 3],
+        "calibrators": {"t": "temperature"},
+        "rules": {"plain": "kelly", "informed": cs.Kelly(prior_sharpe=1, hold_drift=True)},
+        "limits": {"max_drawdown": [None, None, None, 0.1][seed % 4]},
+        "broker": {"fill": ["next_open", "close"][seed % 2]},
+    }
+    assert assert_same(lambda engine: run(frames, **settings, engine=engine)).orders["run"].nunique() == 2
+
+
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.stem)
 def test_shipped_configs(path):
-    fast = assert_same(lambda engine: cs.run(path, {"engine": engine}))
+    shorter = {"prices.end": "2001-12-31"} if path.stem == "quickstart" else {}  # 34 symbols are slow in backtrader
+    fast = assert_same(lambda engine: cs.run(path, shorter | {"engine": engine}))
+    assert len(fast.orders)
     assert any("ran in backtrader" in note for note in fast.notes) == (fast.config.strategy is not None)
 
 

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 import pandas as pd
 from cerebros import cerebro_for, play
-from markets import market, predictions, raw_fixed, run
+from markets import eventful, market, predictions, raw_fixed, run
 from scipy.special import expit
 
 import calibrated_sizing as cs
@@ -50,6 +50,10 @@ def comparisons():
     yield "classes", run(classes, signals={"logit": ["down", "flat", "logit"]}, label={"flat": 0.003}, **settings)
     label = {"horizon": 5, "take_profit": 2, "stop_loss": 1, "barrier_unit": "volatility"}
     yield "trades", run(THREE, signals={"side": "long"}, label=label, **settings)
+    events = eventful({"A": market(200, skill=1), "B": market(200, 1, skill=1), "C": THREE["C"]}, 110)
+    rules = {"kelly": {}, "informed": cs.Kelly(prior_sharpe=1, hold_drift=True)}
+    for rebalance in "every_bar", "signals", "weekly", 3:
+        yield f"events, {rebalance}", run(events, rules=rules, rebalance=rebalance, **settings)
 
 
 def enter_with_brackets(strategy):

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 from scipy.special import expit
 
 import calibrated_sizing as cs
@@ -38,17 +39,76 @@ def market(bars=600, seed=0, skill=0.4, volatility=0.01, start="2010-01-04", fre
     return pd.DataFrame(columns, pd.date_range(start, periods=bars, freq=freq, name="time"))
 
 
+def from_closes(closes, logits):
+    """Each bar opens at the last close."""
+    opens = np.r_[closes[0], closes[:-1]]
+    columns = {"open": opens, "high": np.maximum(opens, closes), "low": np.minimum(opens, closes), "close": closes}
+    return pd.DataFrame(columns | {"logit": logits}, pd.date_range("2010-01-04", periods=len(closes), name="time"))
+
+
+def panel(symbols, bars, seed=0, edge=0.0, correlation=0.5, drift=0.0, persistence=0.9):
+    """Symbols S00, S01... that share a factor and move 1% a day, every day of the year.
+
+    A slow logit of one deviation adds `edge` deviations to the next move, and `drift` is in deviations too.
+    """
+    rng = np.random.default_rng([seed, 2])
+    scores = lfilter([(1 - persistence**2) ** 0.5], [1, -persistence], rng.normal(size=(bars, symbols)), axis=0)
+    noise = correlation**0.5 * rng.normal(size=(bars, 1)) + (1 - correlation) ** 0.5 * rng.normal(size=(bars, symbols))
+    closes = 100 * np.cumprod(1 + 0.01 * (drift + noise + np.roll(edge * scores, 1, axis=0)), axis=0)
+    return {f"S{number:02}": from_closes(closes[:, number], scores[:, number]) for number in range(symbols)}
+
+
+def stacked(frames):
+    """As one frame, for a `Pipeline`."""
+    return pd.concat(frame.assign(symbol=name) for name, frame in frames.items())
+
+
+def by_symbol(decisions, column="target_weight"):
+    return decisions.astype({"symbol": str}).pivot(index="time", columns="symbol", values=column)
+
+
+EVENTS = ("misprint", "halt", "came_alive", "saturated", "retrained")
+
+
+def with_event(frame, event, at):
+    """The frame with one of `EVENTS` at bar `at`. A price that comes alive is all but flat until then."""
+    frame, prices = frame.copy(), [frame.columns.get_loc(name) for name in PRICES]
+    logit, close = frame.columns.get_loc("logit"), frame["close"].to_numpy().copy()
+    if event == "misprint":
+        frame.iloc[at, frame.columns.get_indexer(["low", "close"])] *= 0.1
+    elif event == "halt":
+        frame.iloc[at - 30 : at, prices] = close[at - 31]
+        frame.iloc[at:, prices] *= 0.7
+    elif event == "came_alive":
+        quiet = close[at - 1] * (1 + 1e-5 * np.random.default_rng(at).normal(size=(at, 1)))
+        frame.iloc[:at, prices] = np.tile(quiet, 4)
+    elif event == "saturated":
+        frame.iloc[at : at + 3, logit] = [36.0, -36.0, 36.0]
+    else:
+        frame.iloc[at:, logit] *= 5
+    return frame
+
+
+def eventful(frames, at):
+    """Every event, in the bars around `at`. The model is retrained for all symbols, and the rest befall the first."""
+    frames = {name: with_event(frame, "retrained", at) for name, frame in frames.items()}
+    first = next(iter(frames))
+    for event, bar in ("came_alive", 25), ("saturated", at - 50), ("halt", at - 10), ("misprint", at + 20):
+        frames[first] = with_event(frames[first], event, bar)
+    return frames
+
+
 def typed(rows, columns=("open", "high", "low", "close", "logit")):
     return pd.DataFrame(rows, pd.bdate_range("2020-01-06", periods=len(rows), name="time"), columns, dtype=float)
 
 
 def as_bars(*frames, cost=0.0002):
-    by_symbol = []
+    parts = []
     for number, frame in enumerate(frames):
         columns = {name: frame[name] for name in (*PRICES, "side") if name in frame}
         columns |= {"score": frame["logit"], "time": to_microseconds(frame.index), "symbol": number, "cost": cost}
-        by_symbol.append(build_bars(columns, range(len(frames))))
-    return interleave([bars["time"] for bars in by_symbol], by_symbol)
+        parts.append(build_bars(columns, range(len(frames))))
+    return interleave([bars["time"] for bars in parts], parts)
 
 
 def run(frames, **settings):

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from markets import market, run
+from markets import market, panel, run, stacked
 from sizes import traced
 
 import calibrated_sizing as cs
@@ -30,5 +30,19 @@ def test_the_delay_follows_from_the_label(fill, first):
 def test_the_pipeline_calibrates_on_the_tradable_move():
     frame = market()
     rose = frame["open"].shift(-4) > frame["open"].shift(-1)
-    expected = cs.walk_forward(cs.Temperature(), frame["logit"], rose, delay=4)
+    expected = cs.walk_forward(cs.Temperature(window=2500 * 3), frame["logit"], rose, delay=4)
     np.testing.assert_array_equal(traced(frame, horizon=3)["probability"], expected)
+
+
+@pytest.mark.parametrize(("symbols", "pooled", "span"), [(1, None, 200), (10, None, 200), (10, True, 20)])
+def test_a_window_spans_the_same_time_for_any_number_of_symbols_unless_pooled_is_given(symbols, pooled, span):
+    def last_temperature(flipped):
+        frames = panel(symbols, 400, edge=0.5)
+        for frame in frames.values():
+            frame.loc[frame.index[flipped], "logit"] *= -1
+        pipeline = cs.Pipeline(list(frames), calibrator=cs.Temperature(window=200), pooled=pooled)
+        return pipeline.update(stacked(frames))["temperature"].iloc[-1]
+
+    oldest = 398 - span  # the last two signals are still open
+    assert last_temperature([oldest - 1]) == pytest.approx(last_temperature([]), rel=1e-6)
+    assert last_temperature([oldest]) != pytest.approx(last_temperature([]), rel=1e-5)

@@ -8,6 +8,7 @@ from markets import as_bars, market, run
 import calibrated_sizing as cs
 from calibrated_sizing.pipeline.settings import RunSettings
 from calibrated_sizing.pipeline.stream import Stream
+from calibrated_sizing.portfolio.correlation import correlation_among
 from calibrated_sizing.portfolio.joint import Unknown, solve
 
 LOOSE = {"max_weight": 100, "max_gross": 1000}
@@ -73,7 +74,7 @@ def test_joint_kelly_beats_independent_kelly_on_correlated_assets():
 def test_the_correlation_is_learned_even_for_a_late_starter():
     frames = correlated(4, 1500, correlation=0.3)
     frames[3] = frames[0][300:]
-    matrix = weights(frames)[1].weights.allocator.correlation.among(np.arange(4))
+    matrix = correlation_among(*weights(frames)[1].weights.allocator.correlation.arrays[:2], np.arange(4))
     assert matrix[0, 1:] == pytest.approx([0.3, 0.3, 0.92], abs=0.08)
     assert np.linalg.eigvalsh(matrix).min() >= 0.05 - 1e-9
 
@@ -82,7 +83,8 @@ def test_one_symbol_gets_one_answer_and_duplicates_share_it():
     (frame,) = correlated(1, 900)
     single = weights([frame], rule=cs.Kelly(joint=False))[0]
     np.testing.assert_array_equal(weights([frame])[0], single)
-    np.testing.assert_allclose(weights([frame] * 3)[0][400:].sum(axis=1), single[400:, 0], rtol=0.1)
+    np.testing.assert_allclose(weights([frame] * 3, pooled=False)[0][400:].sum(axis=1), single[400:, 0], rtol=0.1)
+    np.testing.assert_allclose(weights([frame] * 3)[0][400:].sum(axis=1), single[400:, 0], rtol=0.1, atol=0.01)
 
 
 @pytest.mark.parametrize("joint", [True, False])

@@ -33,7 +33,7 @@ def test_a_run_has_one_colour_and_its_fraction_is_marked():
     figures = {name: comparison.figure(name) for name in NAMES}
     traces = [trace for figure in figures.values() for trace in figure.data if trace.meta]
     assert len({(trace.meta[0], trace.marker.color) for trace in traces}) == len(comparison.summary)
-    assert [trace.name for trace in figures["fraction"].data] == list(comparison.summary.index)
+    assert sorted(trace.name for trace in figures["fraction"].data) == sorted(comparison.summary.index)
     for trace in figures["fraction"].data:
         marked = np.argmax(trace.marker.size)
         assert (trace.x[marked], trace.y[marked]) == pytest.approx(

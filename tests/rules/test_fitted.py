@@ -9,7 +9,7 @@ from calibrated_sizing.calibration.forecast import Forecast
 def fitted(rule, confidences, returns, new):
     forecasts = Forecast.zeros(len(new))
     forecasts["confidence"] = new
-    return rule.start().weigh(
+    return rule.start(1).weigh(
         forecasts, np.zeros(len(new)), np.c_[confidences, returns], np.full(len(new), len(returns))
     )
 

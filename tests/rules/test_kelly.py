@@ -23,8 +23,9 @@ def test_uncertainty_shrinks_the_edge_to_nothing_at_one_standard_error():
 
 def test_the_band_is_the_size_that_a_round_trip_costs():
     assert sized(cs.Kelly(), 0.55, cost=0.0002)["band"] == pytest.approx(0.25 * 0.0004 / 2e-4)
-    dear = sized(cs.Kelly(), 0.55, cost=0.0006)
-    assert dear["band"] == dear["size"]
+    dear, dearest = (sized(cs.Kelly(), 0.55, cost=cost) for cost in (0.0006, 0.01))
+    assert dear["band"] == pytest.approx(1.2 * dear["size"])
+    assert dearest["band"] == 2 * dearest["size"], "half of it should still cover the size"
 
 
 def test_larger_falls_are_not_an_edge():

@@ -51,7 +51,10 @@ def test_three_classes_reach_a_position():
     for name, chances in expected.items():
         rows = decisions.loc[f"{name}/kelly"]
         np.testing.assert_allclose(rows["probability"], chances @ [0, 0.5, 1], atol=1e-7)
-        assert (rows["target_weight"] * rows["logit"]).min() == 0 < rows["target_weight"].max()
+        # A track record's slower books lag the signal, so a little of its weight may be on the other side.
+        agreement = rows["target_weight"] * np.sign(rows["logit"])
+        assert agreement.clip(upper=0).sum() >= (0 if name == "raw" else -0.02 * agreement.sum())
+        assert rows["target_weight"].min() < 0 < rows["target_weight"].max()
     lines = frame.assign(volume=frame["up"], openinterest=0.5)
     sized = play(lines, {}, {"logit": lambda data: (1, 0.5, data.volume[0]), "classes": 3, "flat": 0.004})
     np.testing.assert_allclose(sized.analyzers.decisions.get_analysis()["probability"], rows["probability"])
