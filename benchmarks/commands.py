@@ -6,9 +6,28 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from common import ROOT, command, predictions, seconds, show, side_by_side
 from scipy.special import expit
+from scipy.stats import spearmanr
+
+import calibrated_sizing as cs
+
+
+def scores():
+    """The whole audit, with its six lags and its quantiles, against the correlation by date alone."""
+    rng = np.random.default_rng(1)
+    levels = pd.bdate_range("2010", periods=2500), [f"S{n}" for n in range(500)]
+    index = pd.MultiIndex.from_product(levels, names=["datetime", "instrument"])
+    full = pd.DataFrame(rng.normal(size=(len(index), 2)), index, ["score", "next"])
+
+    def by_hand(frame):
+        return frame.groupby("datetime").apply(lambda day: spearmanr(day["score"], day["next"]).statistic).mean()
+
+    for name, frame in ("500 symbols x 2,500 dates", full), ("5% missing", full[rng.random(len(full)) > 0.05]):
+        ours = partial(cs.audit, frame, score="score", returns="next")
+        show(f"audit a score, {name}", *side_by_side(ours, partial(by_hand, frame), repeats=3), "groupby and spearmanr")
 
 
 def main():
@@ -25,6 +44,7 @@ def main():
             pd.DataFrame({"p": expit(logits), "y": outcomes}).to_csv(Path(folder, "p.csv"), index=False)
             line = "audit", Path(folder, "p.csv"), "--probability", "p", "--outcome", "y"
             show(f"audit, {rows:,} rows", seconds(partial(command, *line), 1))
+    scores()
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ from .evaluation.reliability import brier as brier
 from .evaluation.reliability import ece as ece
 from .evaluation.reliability import log_loss as log_loss
 from .evaluation.reliability import mce as mce
+from .evaluation.score_audit import ScoreAudit as ScoreAudit
 from .pipeline.labels import label_trades as label_trades
 from .pipeline.live import Pipeline as Pipeline
 from .report.comparison import Comparison as Comparison

@@ -2,9 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from calibrated_sizing.cli.text import printable
 
 app = typer.Typer(
     help="Calibrated probabilities and Kelly position sizes for backtrader.",
@@ -66,28 +68,64 @@ def sweep(
 
 @app.command()
 def audit(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A table of predictions and outcomes.")],
-    outcome: Annotated[str, typer.Option(metavar="COLUMN", help="1, 0, or 0.5 for a tie; A=B for whether two agree.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A table of predictions.")],
     probability: Annotated[str | None, typer.Option(metavar="COLUMN", help="The model's probabilities.")] = None,
     logit: Annotated[str | None, typer.Option(metavar="COLUMN", help="Its logits, instead.")] = None,
+    score: Annotated[str | None, typer.Option(metavar="COLUMN", help="Or any number that rises with returns.")] = None,
+    outcome: Annotated[
+        str, typer.Option(metavar="COLUMN", help="1, 0, or 0.5 for a tie; A=B for whether two agree.")
+    ] = "outcome",
+    returns: Annotated[str | None, typer.Option(metavar="COLUMN", help="The return that followed, instead.")] = None,
+    prices: Annotated[
+        str | None, typer.Option(metavar="FILE", help="For a score: prices to take returns from.")
+    ] = None,
+    horizon: Annotated[int | None, typer.Option(metavar="N", help="Bars that a return spans.  [default: 1]")] = None,
+    fill: Annotated[
+        str | None, typer.Option(metavar="next_open|close|next_close", help="Where it starts.  [default: next_open]")
+    ] = None,
+    quantiles: Annotated[int | None, typer.Option(metavar="N", help="Groups of scores.  [default: 5]")] = None,
     bins: Annotated[int, typer.Option(metavar="N", help="Bins for ECE, MCE and the diagram.")] = 10,
     delay: Annotated[int, typer.Option(metavar="N", help="Rows (or times) until an outcome is known.")] = 1,
     as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
     assignments: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="How to read the file, such as decimal=','.")
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="How to read the file, such as decimal=','; prices.KEY for the prices."
+        ),
     ] = None,
 ) -> None:
-    """Say whether a model's probabilities are fit to size on. Needs no prices."""
+    """Say whether a model's probabilities are fit to size on, or whether its scores rank returns."""
+    from calibrated_sizing._support.errors import InputError
     from calibrated_sizing._support.yaml_text import parse_assignments
     from calibrated_sizing.cli import terminal
     from calibrated_sizing.evaluation import audit as auditing
+    from calibrated_sizing.evaluation.score_audit import ScoreAudit
 
+    settings = parse_assignments(assignments)
+    of_prices = {key.removeprefix("prices."): settings.pop(key) for key in list(settings) if key.startswith("prices.")}
+    if of_prices and prices is None:
+        raise InputError(f"--set prices.{next(iter(of_prices))} needs --prices; name the file")
+    options: dict[str, Any] = {
+        "probability": probability,
+        "logit": logit,
+        "score": score,
+        "outcome": outcome,
+        "returns": returns,
+        "prices": {"path": prices} | of_prices if of_prices else prices,
+        "horizon": horizon,
+        "fill": fill,
+        "quantiles": quantiles,
+        "bins": bins,
+        "delay": delay,
+    }
+    if repeated := sorted(settings.keys() & options.keys()):
+        raise InputError(f"--set is for how to read the file; give {repeated[0]} as --{repeated[0]}")
     with terminal.announcing_compilation():
-        result = auditing.audit(
-            file, probability, outcome, bins, logit=logit, delay=delay, **parse_assignments(assignments)
-        )
+        result: auditing.Audit | ScoreAudit = auditing.audit(file, **options, **settings)
     if as_json:
         typer.echo(json.dumps(result.to_dict(), indent=1))
+    elif isinstance(result, ScoreAudit):
+        terminal.show_score_audit(result)
     else:
         terminal.show_audit(result)
 
@@ -114,5 +152,5 @@ def main() -> None:
     try:
         app(prog_name="calibrated-sizing")
     except InputError as error:
-        typer.echo(f"Error: {error}", err=True)
+        typer.echo(printable(f"Error: {error}"), err=True)
         raise SystemExit(2) from None

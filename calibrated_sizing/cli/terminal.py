@@ -12,12 +12,14 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 
+from calibrated_sizing.cli.text import printable
 from calibrated_sizing.data.clock import show_time
 from calibrated_sizing.report import tables
 from calibrated_sizing.report.tables import Column
 
 if TYPE_CHECKING:
     from calibrated_sizing.evaluation.audit import Audit
+    from calibrated_sizing.evaluation.score_audit import ScoreAudit
     from calibrated_sizing.report.comparison import Comparison
     from calibrated_sizing.report.sweep import Sweep
 
@@ -26,7 +28,7 @@ _status = Console(markup=False, highlight=False, stderr=True)
 
 
 def say(text: str) -> None:
-    _out.print(text, soft_wrap=not _out.is_terminal)
+    _out.print(printable(text), soft_wrap=not _out.is_terminal)
 
 
 def progress(items: Iterable[Any], total: int) -> Iterable[Any]:
@@ -57,7 +59,7 @@ def show_table(frame: pd.DataFrame, columns: Sequence[Column]) -> None:
     for column in columns:
         table.add_column(column.heading, justify="right", overflow="fold")
     for name, row in frame.iterrows():
-        table.add_row(str(name), *(column.text(row) for column in columns))
+        table.add_row(printable(str(name)), *(column.text(row) for column in columns))
     _out.line()
     _out.print(table)
 
@@ -107,6 +109,24 @@ def show_audit(audit: "Audit") -> None:
         say("There are too few rows to try the calibrators out of sample.")
     show_table(table, tables.AUDIT_ERRORS)
     show_table(table, tables.AUDIT_SCORES)
+
+
+def show_score_audit(audit: "ScoreAudit") -> None:
+    say(f"Verdict: {audit.verdict}. {audit.explanation}\n")
+    for note in audit.notes:
+        say(note)
+    if len(audit.by_date):
+        say(f"The correlation was positive on {(audit.by_date['correlation'] > 0).mean():.1%} of dates.")
+    if audit.overlap >= 1.5:
+        say(f"The errors allow for returns that overlap about {audit.overlap:.0f} dates at a time.")
+    if audit.decay.index.name == "horizon":
+        say("\nAgainst the return over each horizon, in bars:")
+    else:
+        say("\nAgainst the return of a later date, that many dates on:")
+    show_table(audit.decay, tables.AUDIT_DECAY)
+    against = "the date's" if len(audit.by_date) else "the overall"
+    say(f"\nMean return less {against} mean, from the lowest scores to the highest:")
+    show_table(audit.quantiles, tables.AUDIT_QUANTILES)
 
 
 def _reliability_line(row: pd.Series) -> str:

@@ -66,3 +66,15 @@ AUDIT_SCORES = (
     Column("brier_resolution", "- Reso-\nlution", ".4f"),
     Column("brier_uncertainty", "+ Uncer-\ntainty", ".4f"),
 )
+AUDIT_DECAY = (
+    Column("correlation", "Rank\ncorrelation", "+z.4f"),
+    Column("error", "Standard\nerror", ".4f"),
+    Column("correlation_low", "95%\nfrom", "+z.4f"),
+    Column("correlation_high", "to", "+z.4f"),
+)
+AUDIT_QUANTILES = (
+    Column("excess_return", "Excess\nreturn", "+z.5f"),
+    Column("error", "Standard\nerror", ".5f"),
+    Column("excess_return_low", "95%\nfrom", "+z.5f"),
+    Column("excess_return_high", "to", "+z.5f"),
+)

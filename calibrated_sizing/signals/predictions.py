@@ -1,4 +1,4 @@
-"""A file of predictions and outcomes, with no prices."""
+"""A file of predictions to be audited, with their outcomes or returns."""
 
 import re
 from typing import NamedTuple
@@ -8,10 +8,11 @@ import pyarrow.compute as pc
 
 from calibrated_sizing._support.compiled import Floats, Ints
 from calibrated_sizing._support.errors import InputError
-from calibrated_sizing.data.numbers import is_blank, read_numbers, read_shares, to_mask, trimmed
+from calibrated_sizing.data.numbers import check_rows, is_blank, read_numbers, read_shares, to_mask, trimmed
+from calibrated_sizing.data.series import Series, split_by_symbol
 from calibrated_sizing.data.sources import Source
 from calibrated_sizing.data.table import Table
-from calibrated_sizing.data.times import find_time_columns, read_times
+from calibrated_sizing.data.times import Times, find_time_columns, read_times
 from calibrated_sizing.signals.logits import finite, to_logit
 
 
@@ -25,18 +26,56 @@ class Predictions(NamedTuple):
     skipped: int
 
 
-def load_predictions(source: Source, probability: str | None, logit: str | None, outcome: str) -> Predictions:
-    """`outcome` is a column, or "a=b" for whether two columns agree."""
-    table = Table(source, "predictions")
+class Scores(NamedTuple):
+    by_symbol: dict[str, Series]
+    """Each holds `score`, and `returns` if they were asked for. Either may be NaN."""
+    rows_read: int
+    has_times: bool
+    """If not, each row's position stands for its time."""
+
+
+def load_scores(source: Source, score: str, returns: str | None = None) -> Scores:
+    """With `returns`, the rows of one symbol need no times."""
+    table = _open(source)
+    columns = {"score": table.named(score, "score")}
+    if returns is not None:
+        columns["returns"] = table.named(returns, "returns")
+    values = dict(zip(columns, read_numbers(table, list(columns.values())), strict=True))
+    for name, column in columns.items():
+        check_rows(
+            table, column, np.isinf(values[name]), "but it must be a finite number; correct it or leave it blank"
+        )
+        if np.isnan(values[name]).all():
+            raise InputError(
+                f"{table.name}: every row of {table.names[column]} is blank; check `{name}` and the export"
+            )
+    given = np.logical_or.reduce([~np.isnan(one) for one in values.values()])
+    kept, values = table.keep(given), {name: one[given] for name, one in values.items()}
+    try:
+        time_columns = find_time_columns(kept)
+    except InputError:
+        if returns is None or table.find("time") is not None or table.find("symbol") is not None:
+            raise
+        positions = np.flatnonzero(given)
+        return Scores({"": Series(Times(positions, positions), values, table.name)}, len(table), False)
+    return Scores(split_by_symbol(kept, read_times(kept, *time_columns), values), len(table), True)
+
+
+def load_predictions(
+    source: Source, probability: str | None, logit: str | None, outcome: str, returns: str | None = None
+) -> Predictions:
+    """`outcome` is a column, or "a=b" for whether two columns agree. The sign of `returns` may take its place."""
+    table = _open(source)
     if probability is not None and logit is None:
-        p = read_shares(table, table.named(probability, "probability"), "a probability lies from 0 to 1")
+        what = "a probability lies from 0 to 1; for any other number use `score` (--score)"
+        p = read_shares(table, table.named(probability, "probability"), what)
         logits = to_logit(p)
     elif logit is not None and probability is None:
         logits = finite(read_numbers(table, [table.named(logit, "logit")])[0])
         p = (1 + np.tanh(logits / 2)) / 2
     else:
-        raise InputError("name the column of either `probability` or `logit`, and not both")
-    y = _read_outcomes(table, outcome)
+        raise InputError("name the column of either `probability` or `logit`, and not both; or that of a `score`")
+    y = _read_outcomes(table, outcome) if returns is None else _read_signs(table, returns)
     usable = ~np.isnan(p + y)
     if usable.sum() < 2:
         raise InputError(
@@ -49,9 +88,30 @@ def load_predictions(source: Source, probability: str | None, logit: str | None,
     return Predictions(p[usable][order], logits[usable][order], y[usable][order], steps[order], int((~usable).sum()))
 
 
+def _open(source: Source) -> Table:
+    if source.path and source.path.suffix.lower() in (".pkl", ".pickle"):
+        raise InputError(
+            f"{source.path.name} is a pickle, which can run code when opened; if you trust it, pass "
+            "pandas.read_pickle(path) from Python, or save it as CSV or Parquet"
+        )
+    return Table(source, "predictions")
+
+
+def _read_signs(table: Table, returns: str) -> Floats:
+    """1 for a rise, 0 for a fall, and 0.5 for no move."""
+    (moves,) = read_numbers(table, [table.named(returns, "returns")])
+    if (moves > 0).any() and not (moves < 0).any():
+        raise InputError(
+            f"{table.name}: {returns} is never negative, so its sign says nothing; give returns such as -0.01, "
+            "or for a column of 1 and 0 use `outcome` (--outcome)"
+        )
+    return np.asarray((np.sign(moves) + 1) / 2)
+
+
 def _read_outcomes(table: Table, outcome: str) -> Floats:
     if outcome in table.names or "=" not in outcome:
-        return read_shares(table, table.named(outcome, "outcome"), "an outcome is 1, 0, or 0.5 for a tie")
+        what = "an outcome is 1, 0, or 0.5 for a tie; to score the sign of a return, use `returns` (--returns) instead"
+        return read_shares(table, table.named(outcome, "outcome"), what)
     left, right = (table.named(name, "outcome") for name in re.split("=+", outcome, maxsplit=1))
     bare = [pc.replace_substring_regex(trimmed(table, column), r"[.,]0+$", "") for column in (left, right)]
     return np.where(is_blank(table, left) | is_blank(table, right), np.nan, to_mask(pc.equal(*bare)))
