@@ -20,6 +20,11 @@ def check_the_sizer_traded(cerebro, **_):
     assert len(sizes) > 10, "backtrader's own sizer trades one unit every time"
 
 
+def check_audit(by_year, printed, **_):
+    assert "Skill. The mean rank correlation by date is +0.0744 (95% interval +0.0506 to +0.0982)." in printed
+    assert len(by_year) > 20
+
+
 def check_calibrators(calibration, rolling, outcomes, **_):
     assert calibration.temperature == pytest.approx(3, rel=0.15)
     assert np.isfinite(rolling[100:]).all()
@@ -58,6 +63,7 @@ def check_sweeps(found, printed, **_):
 
 CHECKS = {
     "README": check_the_sizer_traded,
+    "audit": check_audit,
     "calibrators": check_calibrators,
     "config": check_config,
     "live": check_live,
