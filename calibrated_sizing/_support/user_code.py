@@ -17,6 +17,8 @@ from pydantic import ConfigDict, Field, ValidationInfo, model_validator
 from calibrated_sizing._support.errors import InputError, SizingWarning, listed, suggest
 from calibrated_sizing._support.settings import Choice
 
+_WRITTEN_WINDOW = 500  # in configs of format 1
+
 
 class UserClass(Choice):
     """Any further keys are passed to the class, and so is any key of ours that its constructor names."""
@@ -62,6 +64,7 @@ class UserClass(Choice):
     @property
     def arguments(self) -> dict[str, Any]:
         shared = {name: getattr(self, name) for name in self._shared_keys() if name in self.model_fields_set}
+        shared = {name: value for name, value in shared.items() if value != "auto"}
         return shared | (self.model_extra or {})
 
     @property
@@ -116,7 +119,8 @@ class UserClass(Choice):
         fields = self.__class__.model_fields
         for key in self._shared_keys() if fields.keys() <= self.model_fields_set else ():
             own = signature.parameters[key].default
-            if own not in (inspect.Parameter.empty, fields[key].default) and getattr(self, key) == fields[key].default:
+            written = _WRITTEN_WINDOW if fields[key].default == "auto" else fields[key].default
+            if own not in (inspect.Parameter.empty, written) and getattr(self, key) == written:
                 message = (
                     f"{self.type} is given {key}={getattr(self, key)}; for its own default, {own}, delete that key"
                 )

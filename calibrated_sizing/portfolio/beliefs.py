@@ -21,6 +21,7 @@ _MULTIPLES = 2 ** (np.arange(_GRID) / 2 - 2)
 _USUAL_PRIOR, _INFORMED_PRIOR = (0.15, 0.65), (0.02, 0.08)
 _DOUBT = 1.25  # above 1, noise must look a little better than even before it is traded at the prior's size
 _LIFETIME = 80.0  # years, or nats of evidence if those come sooner, over which beliefs are drawn anew
+_OWN_AT_FIRST = 0.5  # of its leverage; on slow noise it is too small and too idle for the record to catch it out
 _CREDIBLE_SHARPE = 2.0  # a year, with no evidence; few real strategies pass it
 _SLOWEST = 16  # bars; leaves a slow book even at a horizon of 1
 _RISK_MEMORY, _LEAST_ROUNDS, _LARGEST_RESULT = 250, 20, 5.0
@@ -175,7 +176,9 @@ def set_leverages(beliefs: Beliefs, own_sharpe: float, prior_sharpe: float) -> f
             mean += beliefs.belief[book, k] * beliefs.grid[book, k]
         beliefs.leverage[book] = trust * mean
         if book == OWN:
-            credible = max(_CREDIBLE_SHARPE, prior_sharpe) + max(beliefs.evidence, 0.0) ** 2
+            nats = max(beliefs.evidence, 0.0)
+            credible = max(_CREDIBLE_SHARPE, prior_sharpe) + nats**2
+            beliefs.leverage[book] *= min(_OWN_AT_FIRST + nats, 1.0)
             beliefs.leverage[book] *= credible / own_sharpe if own_sharpe > credible else 1.0
             sharpe += beliefs.leverage[book] * own_sharpe
         else:
