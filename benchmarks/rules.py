@@ -7,7 +7,7 @@ import numpy as np
 from common import market, once, peak_megabytes, seconds, show
 
 import calibrated_sizing as cs
-from calibrated_sizing.portfolio.joint import Unknown, solve
+from calibrated_sizing.portfolio.joint import Total, Unknown, solve
 from calibrated_sizing.rules import RULES
 
 SYMBOLS, PROBLEMS, GROSS, NET = 50, 40, 3.0, 1.0
@@ -18,7 +18,10 @@ def problem(rng):
     unknowns = Unknown.zeros(SYMBOLS)
     unknowns["side"], unknowns["risk"] = rng.choice([1, 1, -1], SYMBOLS), 0.015 * rng.lognormal(0, 0.4, SYMBOLS)
     unknowns["wanted"], unknowns["band"] = np.abs(rng.normal(0, 0.015, SYMBOLS)), 1e-4 / unknowns["risk"]
-    unknowns["held"], unknowns["most"] = unknowns["risk"] * rng.uniform(0, 0.1, SYMBOLS), unknowns["risk"] * 0.5
+    per_weight = unknowns["side"] * unknowns["risk"]
+    unknowns["wanted"] *= unknowns["side"]
+    unknowns["held"] = per_weight * rng.uniform(0, 0.1, SYMBOLS)
+    unknowns["lowest"], unknowns["highest"] = np.minimum(0.5 * per_weight, 0), np.maximum(0.5 * per_weight, 0)
     return correlation, unknowns
 
 
@@ -33,12 +36,15 @@ def joint_solve():
     def with_cvxpy(solver):
         for correlation, p in problems:
             root.value = 100 * np.linalg.cholesky(correlation).T * p["side"] * p["risk"]
-            edge.value, side.value, held.value = 1e4 * p["wanted"] * p["risk"], p["side"], p["held"] / p["risk"]
+            edge.value, held.value = 1e4 * abs(p["wanted"]) * p["risk"], abs(p["held"]) / p["risk"]
+            side.value = p["side"]
             peer.solve(solver)
 
-    ours = seconds(lambda: [solve(*one, GROSS, -NET, NET) for one in problems])
+    totals, members = Total.zeros(3), np.zeros((1, 1), np.int64)
+    totals["lowest"], totals["highest"] = [-np.inf, -np.inf, -NET], [np.inf, GROSS, NET]
+    ours = seconds(lambda: [solve(*one, totals, members) for one in problems])
     theirs = min(seconds(partial(with_cvxpy, solver)) for solver in ("OSQP", "CLARABEL"))
-    assert np.abs(size.value - problems[-1][1]["x"] / problems[-1][1]["risk"]).max() < 1e-3
+    assert np.abs(size.value - abs(problems[-1][1]["x"]) / problems[-1][1]["risk"]).max() < 1e-3
     show(f"joint solve, {SYMBOLS} symbols", ours / PROBLEMS, theirs / PROBLEMS, "cvxpy")
 
 

@@ -30,7 +30,7 @@ class CalibratedSizer(bt.Sizer):
         A name, a mapping as in a config, or an object such as `Temperature()` or `Kelly(fraction=0.5)`.
     horizon, take_profit, stop_loss, flat, barrier_unit
         The label: the trade on which each signal is scored.
-    max_weight, max_gross, max_net, max_volatility, max_drawdown, max_risk, long_only
+    max_weight, max_gross, max_net, max_volatility, max_drawdown, max_risk, max_turnover, groups, long_only
         The limits.
     logit, probability, score, predicted_price, models, side
         Where signals come from: a line of the feed, an indicator or method of the strategy, or a function of the feed.

@@ -60,6 +60,7 @@ def _from_format_1(state: SavedState) -> SavedState:
             arrays[path] = array
     records = {path: array for path, array in arrays.items() if isinstance(array, dict)}
     symbols, trades = records["outcomes.tracker.symbols"], records["outcomes.tracker.trades"]
+    del records["weights.allocator.exposures"]["before"]  # it was set anew at each step
     symbols["moves"] = np.maximum(symbols["bars"] - 1, 0)
     trades["volatility"] = np.sqrt(trades["gain_unit"] * trades["loss_unit"] / trades["horizon"])
     groups = range(symbols["group"].max() + 1)

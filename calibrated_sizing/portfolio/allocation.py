@@ -5,20 +5,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from calibrated_sizing._support.compiled import Floats, compiled, inlined
+from calibrated_sizing._support.compiled import Floats, Ints, compiled, inlined
 from calibrated_sizing._support.records import Records
 from calibrated_sizing._support.saved import Stateful
 from calibrated_sizing.data.bars import Bar, end_of_step
+from calibrated_sizing.outcomes.events import IS_REPEATED
 from calibrated_sizing.outcomes.symbols import BarRisk
 from calibrated_sizing.outcomes.tracker import NO_DELISTINGS, Delisting, TradeLog
 from calibrated_sizing.outcomes.trade import Trade
 from calibrated_sizing.portfolio.beliefs import Beliefs
 from calibrated_sizing.portfolio.correlation import Correlation, CorrelationState, correlation_among, learn_step
-from calibrated_sizing.portfolio.joint import Unknown, solve
+from calibrated_sizing.portfolio.groups import cut_to_room, passes_groups_or_turnover, room_left
 from calibrated_sizing.portfolio.limits import (
-    MAX_GROSS,
-    MAX_NET,
-    MAX_WEIGHT,
+    MAX_RISK,
     Bounds,
     Exposure,
     Limits,
@@ -31,14 +30,14 @@ from calibrated_sizing.portfolio.limits import (
 from calibrated_sizing.portfolio.paper import Paper, aim_together, close_paper
 from calibrated_sizing.portfolio.pooling import weigh_symbols
 from calibrated_sizing.portfolio.positions import Target
+from calibrated_sizing.portfolio.problems import come_closest, size_jointly
 from calibrated_sizing.portfolio.track_record import TrackRecord, TrackSettings, aim_step, read_step, settle_step
-from calibrated_sizing.rules.base import NO_LIMIT, Size
+from calibrated_sizing.rules.base import WORST_MOVE, Size
 
 TOGETHER, ALONE, BESIDE_HELD = range(3)
 """A step's symbols share the portfolio; or each is sized as if nothing else were held; or one is sized beside
 what a strategy holds in the others, which cannot be changed."""
 
-_UNKNOWN = Unknown.DTYPE
 _NO_PAPERS, _NO_SIGNALS, _NO_SIZES = Paper.empty(0), Trade.empty(0), Size.empty(0)
 
 
@@ -51,7 +50,13 @@ class Allocator(Stateful):
         """`standalone` is for a strategy that picks its own trades: see `limit_beside`."""
         symbols = len(names)
         self._bounds, self._joint = limits.bounds(), joint and symbols > 1
+        self._members = limits.members(names)
         self._sharing = ALONE if standalone else TOGETHER
+        self._bounds_beside = self._bounds.copy()
+        self._bounds_beside["max_turnover"] = np.inf
+        if standalone:
+            whole = self._bounds[0]
+            whole.max_gross = whole.max_net = whole.max_volatility = np.inf
         self.exposures = Exposure.zeros(symbols)
         self.correlation = Correlation(symbols if joint or limits.max_volatility else 0)
         self.record = record
@@ -61,7 +66,7 @@ class Allocator(Stateful):
         correlation, record = self.correlation, self.record
         state = (self.exposures, *correlation.arrays, record.settings, record.beliefs, record.papers)
         chunk = log.signals, sizes, log.bars, log.risks, log.delistings, targets
-        allocate(*(self._bounds, self._joint, self._sharing, *state, *chunk))
+        allocate(*(self._bounds, self._members, self._joint, self._sharing, *state, *chunk))
 
     def limit_beside(
         self, number: int, target: Records[Target], held: Floats, volatilities: Floats, correlation: Correlation
@@ -75,7 +80,8 @@ class Allocator(Stateful):
         state = (exposures, *correlation.arrays, self.record.settings, self.record.beliefs, _NO_PAPERS)
         chunk = _NO_SIGNALS, _NO_SIZES, bar, risk, NO_DELISTINGS, target
         # A track record's aims have allowed for correlation already.
-        allocate(*(self._bounds, self._joint and not len(self.record.papers), BESIDE_HELD, *state, *chunk))
+        joint = self._joint and not len(self.record.papers)
+        allocate(*(self._bounds_beside, self._members, joint, BESIDE_HELD, *state, *chunk))
 
 
 @compiled
@@ -88,18 +94,18 @@ def _hold_others(
     bar: Records[Bar],
     risk: Records[BarRisk],
 ) -> None:
-    """Describe a step in which only symbol `number` has a bar, and it already holds its standalone weight."""
+    """Describe a step in which only symbol `number` has a bar."""
     for other in range(len(held)):
         exposures[other].weight = held[other]
         exposures[other].yearly_volatility = 0.0 if math.isnan(volatilities[other]) else volatilities[other]
-    exposures[number].weight = target[0].weight
     bar[0].symbol = number
     risk[0].yearly_volatility = volatilities[number]
 
 
 @compiled
 def allocate(
-    bounds_row: Records[Bounds],
+    all_bounds: Records[Bounds],
+    members: Ints,
     joint: bool,
     sharing: int,
     exposures: Records[Exposure],
@@ -117,14 +123,16 @@ def allocate(
     targets: Records[Target],
 ) -> None:
     """Set the weights of each step's targets, on what is known at its close."""
-    bounds, track, beliefs = bounds_row[0], track_settings[0], beliefs_row[0]
+    bounds, track, beliefs = all_bounds[0], track_settings[0], beliefs_row[0]
     has_record = len(papers) > 0
+    has_more_limits = len(all_bounds) > 1 or math.isfinite(bounds.max_turnover)
     start = gone = new = 0
     while start < len(bars):
         end = end_of_step(bars, start)
         while gone < len(delistings) and delistings[gone].row == start:
             exposures[delistings[gone].symbol].weight = 0.0
             exposures[delistings[gone].symbol].wanted = 0.0
+            exposures[delistings[gone].symbol].is_listed = False
             if has_record:
                 close_paper(papers[delistings[gone].symbol])
             gone += 1
@@ -141,31 +149,49 @@ def allocate(
             aim_step(track, beliefs, papers, bars, risks, targets, start, end)
         for row in range(start, end):
             exposure, target = exposures[bars[row].symbol], targets[row]
+            exposure.is_listed = True
             if target.holds:  # like a symbol with no bar, it keeps its exposure and takes no part
                 exposure.weight *= target.kept
                 target.aim = target.weight = 0.0
                 continue
-            _move_into_band(exposure, target)
+            if not risks[row].events & IS_REPEATED:
+                exposure.previous = exposure.weight * target.kept
+            exposure.most = _most_to_keep(target)
+            if sharing != BESIDE_HELD:
+                _move_into_band(exposure, target)
             limit_symbol(bounds, target)
             exposure.weight = 0.0
             exposure.wanted = abs(target.weight)
             exposure.risk = target.risk
             exposure.yearly_volatility = risks[row].yearly_volatility
-        if joint and sharing == TOGETHER and (not has_record or passes_limits(bounds, exposures, targets, start, end)):
-            step = bars[start:end], targets[start:end]
-            _size_jointly(bounds, exposures, correlation_state, products, *step, has_record)
+        if joint and sharing == TOGETHER:
+            is_needed = not has_record or passes_limits(bounds, exposures, targets, start, end)
+            if has_more_limits and not is_needed:
+                step = bars[start:end], targets[start:end]
+                is_needed = passes_groups_or_turnover(all_bounds, members, exposures, *step)
+            if is_needed:
+                rows = bars[start:end], risks[start:end], targets[start:end]
+                size_jointly(all_bounds, members, exposures, correlation_state, products, *rows, has_record)
         if joint and sharing == BESIDE_HELD:
             _allow_for_held(exposures, correlation_state, products, bars[start].symbol, targets[start])
         if sharing != ALONE:
             limit_totals(bounds, exposures, targets, start, end)
+        if has_more_limits and sharing == BESIDE_HELD:
+            step = bars[start:end], targets[start:end]
+            cut_to_room(room_left(all_bounds, members, exposures, *step, True), members, *step)
         for row in range(start, end):
             if not targets[row].holds:
                 exposures[bars[row].symbol].weight = targets[row].weight
-        if sharing != ALONE and math.isfinite(bounds.max_volatility):
+        if math.isfinite(bounds.max_volatility):
             step = bars[start:end], targets[start:end]
             limit_volatility(
                 bounds.max_volatility, exposures, correlation_state, products, *step, sharing == BESIDE_HELD
             )
+        if has_more_limits and sharing != BESIDE_HELD:
+            rows = bars[start:end], risks[start:end], targets[start:end]
+            if passes_groups_or_turnover(all_bounds, members, exposures, rows[0], rows[2]):
+                is_joint = joint and (has_record or sharing == TOGETHER)
+                come_closest(all_bounds, members, exposures, correlation_state, products, *rows, is_joint)
         for row in range(start, end):
             exposure, target = exposures[bars[row].symbol], targets[row]
             if target.holds:
@@ -188,73 +214,15 @@ def _move_into_band(exposure: Exposure, target: Target) -> None:
     """Set the weight nearest to the one held that lies between the aim and `band` short of it."""
     side = np.sign(target.aim)
     most = abs(target.aim)
-    exposure.before = max(side * exposure.weight * target.kept, 0.0)
-    target.weight = side * min(max(exposure.before, most - target.band), most, target.most) + 0.0
-
-
-@compiled
-def _size_jointly(
-    bounds: Bounds,
-    exposures: Records[Exposure],
-    correlation_state: Records[CorrelationState],
-    products: Floats,
-    bars: Records[Bar],
-    targets: Records[Target],
-    are_joint: bool,
-) -> None:
-    """Replace one step's weights by the joint solve's, beside the weights of the symbols that have no bar.
-
-    If the aims `are_joint` already, that finds the weights within the limits that track them most closely.
-    """
-    rows = [row for row in range(len(bars)) if targets[row].aim * targets[row].risk != 0]
-    rows = [row for row in rows if targets[row].aim > 0 or not bounds.long_only]
-    fixed = [number for number in range(len(exposures)) if exposures[number].weight != 0]
-    if len(rows) == 0 or len(rows) + len(fixed) == 1:
-        return
-    symbols = np.array([bars[row].symbol for row in rows] + fixed)
-    correlation = correlation_among(correlation_state, products, symbols)
-    gross = bounds.max_gross
-    net = 0.0
-    for number in fixed:
-        gross -= abs(exposures[number].weight)
-        net += exposures[number].weight
-    aims = np.array([targets[row].aim * targets[row].risk for row in rows])
-    unknowns: Records[Unknown] = np.empty(len(rows), _UNKNOWN)  # type: ignore[assignment]
-    for i, row in enumerate(rows):
-        unknown, target = unknowns[i], targets[row]
-        unknown.side = np.sign(target.aim)
-        unknown.risk = target.risk
-        unknown.wanted = abs(target.aim) * target.risk
-        unknown.band = target.band * target.risk
-        unknown.held = exposures[symbols[i]].before * target.risk
-        unknown.most = min(bounds.max_weight, target.most) * target.risk
-        if are_joint:
-            unknown.wanted = unknown.side * _dot(correlation[i], aims)
-        else:
-            for j in range(len(rows), len(symbols)):
-                other = exposures[symbols[j]]
-                unknown.wanted -= unknown.side * correlation[i, j] * other.weight * other.risk
-    net_bounds = min(-bounds.max_net - net, 0.0), max(bounds.max_net - net, 0.0)
-    at_gross, at_net = solve(correlation, unknowns, max(gross, 0.0), *net_bounds)
-    for i, row in enumerate(rows):
-        unknown, target = unknowns[i], targets[row]
-        target.weight = unknown.side * min(unknown.x / unknown.risk, bounds.max_weight, target.most) + 0.0
-        if unknown.x >= unknown.most * (1 - 1e-9):
-            target.limit = MAX_WEIGHT if bounds.max_weight <= target.most else target.limit
-        elif at_gross or at_net:
-            target.limit = MAX_GROSS if at_gross else MAX_NET
-        elif target.limit == MAX_WEIGHT:
-            target.limit = NO_LIMIT
-        limit_symbol(bounds, target)
-        exposures[symbols[i]].wanted = abs(target.weight)
+    held = max(side * exposure.weight * target.kept, 0.0)
+    target.weight = side * min(max(held, most - target.band), most, target.most) + 0.0
 
 
 @inlined
-def _dot(line: Floats, values: Floats) -> float:
-    total = 0.0
-    for j in range(len(values)):
-        total += line[j] * values[j]
-    return total
+def _most_to_keep(target: Target) -> float:
+    """The largest unsigned weight that the limits on its signals allow. An aim that one has cut is at that size."""
+    was_cut = target.limit == MAX_RISK or target.limit == WORST_MOVE
+    return min(target.most, abs(target.aim)) if was_cut else target.most
 
 
 @compiled

@@ -139,6 +139,30 @@ def correlation_among(states: Records[CorrelationState], products: Floats, symbo
 
 
 @partial(compiled, fastmath={"reassoc", "contract"})
+def times(correlation: Floats, values: Floats) -> Floats:
+    """`correlation` times `values`. With fewer columns than rows, it holds each symbol's loadings on factors."""
+    count, columns = correlation.shape
+    image = np.zeros(count)
+    if count == columns:
+        for i in range(count):
+            total = 0.0
+            for j in range(count):
+                total += correlation[i, j] * values[j]
+            image[i] = total
+        return image
+    exposures = np.zeros(columns)
+    for i in range(count):
+        for factor in range(columns):
+            exposures[factor] += correlation[i, factor] * values[i]
+    for i in range(count):
+        total = values[i]
+        for factor in range(columns):
+            total += correlation[i, factor] * (exposures[factor] - correlation[i, factor] * values[i])
+        image[i] = total
+    return image
+
+
+@partial(compiled, fastmath={"reassoc", "contract"})
 def decorrelated(correlation: Floats, ridge: float, values: Floats) -> Floats:
     """The inverse of (1 - ridge) `correlation` + `ridge` I, times `values`, to about 1%.
 

@@ -1,14 +1,15 @@
 """Kelly weights for several symbols at once.
 
-With x the unsigned weights times their risks, it minimises
+With x the signed weights times their risks, it minimises
 
-    x'Qx / 2 - sum(wanted * x) + sum(band * max(x - held, 0))
+    x'Qx / 2 - sum(wanted * x) + sum(band * what x adds to the position held on its side)
 
-for 0 <= x <= most, within limits on gross and net weight. Q is the correlation of the positions and
-`wanted` is where each would stand alone, so one symbol gets the answer that the no-trade band gives.
-Coordinate descent in shuffled order does it, with the two limits in an augmented Lagrangian.
+for lowest <= x <= highest, within limits on turnover and on each group's gross and net weight. Q is the correlation
+of the positions and `wanted` is where each would stand alone, so one symbol gets the answer that the no-trade band
+gives. Coordinate descent in shuffled order does it, with the limits in an augmented Lagrangian.
 """
 
+import math
 from functools import partial
 
 import numpy as np
@@ -16,77 +17,171 @@ import numpy as np
 from calibrated_sizing._support.compiled import Floats, Ints, compiled, inlined
 from calibrated_sizing._support.records import Record, Records
 
-_TOLERANCE, _MOST_SWEEPS = 1e-7, 5000
+TURNOVER = 0
+"""Its place among the totals. Each group's gross and net follow; group 0 is the whole portfolio."""
+
+_TOLERANCE, _FINE_TOLERANCE, _MOST_SWEEPS = 1e-7, 1e-9, 5000
+_EAGER_SWEEPS, _SETTLED = 100, 10
+"""Prices that move at every sweep can circle for ever. After so many sweeps they wait until the unknowns move by at
+most this many times the largest miss."""
+_DEAREST_TRADE = 30
+"""Turnover's price stops at this many times the most that a trade can gain. Only another limit outbids that."""
 
 
 class Unknown(Record):
-    """One symbol's part of the problem. But for `side` and `risk`, each figure is an unsigned weight times `risk`."""
+    """One symbol's part of the problem. From `wanted` on, each figure is a weight times `risk`."""
 
+    symbol: int
     side: float
     risk: float
     wanted: float
-    band: float
     held: float
-    most: float
+    lowest: float
+    highest: float
+    """These four are signed."""
+    band: float
+    toll: float
+    """What a unit costs that is added on `side`, and one that is kept of `held`."""
     x: float
     """The answer."""
+    urge: float
+    """What a first unit on the side of `held` would gain, if the answer is 0."""
+
+
+class Total(Record):
+    """A limit on a sum of weights."""
+
+    lowest: float
+    highest: float
+    value: float
+    price: float
+    """Its multiplier, which is not 0 if it binds."""
+    dearest: float
+    push: float
+    """The price, raised by how far `value` now lies outside the limit."""
+    stiffness: float
+    """0 if there is no limit."""
+    miss: float
+
+
+@inlined
+def gross_of(group: int) -> int:
+    """The place of a group's gross weight among the totals."""
+    return 2 * group + 1
+
+
+@inlined
+def net_of(group: int) -> int:
+    """The place of a group's net weight among the totals."""
+    return 2 * group + 2
 
 
 @partial(compiled, fastmath={"contract"})
-def solve(
-    correlation: Floats, unknowns: Records[Unknown], gross: float, lowest_net: float, highest_net: float
-) -> tuple[bool, bool]:
-    """Set each unknown's `x`. Returns whether the gross and the net limit bind."""
+def solve(correlation: Floats, unknowns: Records[Unknown], totals: Records[Total], members: Ints) -> None:
+    """Set each unknown's `x`, and each total's `value` and `price`.
+
+    `correlation` is as `correlation_among` gives it, and begins with the unknowns. `members` has each symbol's groups
+    in a row, padded with -1. Some weights must meet every limit but turnover's, which gives way if it must.
+    """
     n = len(unknowns)
-    pull = np.zeros(n)  # Q times the signed x
+    is_dense = correlation.shape[0] == correlation.shape[1]
+    pull = np.zeros(n if is_dense else correlation.shape[1])  # Q times x, or x's exposure to each factor
     weight_per_x = np.empty(n)
-    scale = 0.0
     for i in range(n):
-        unknowns[i].x = 0.0
         weight_per_x[i] = 1 / unknowns[i].risk
-        scale = max(scale, unknowns[i].wanted)
-    total = net = gross_price = net_price = last_gross_miss = last_net_miss = 0.0
     typical_risk = np.sqrt(n / (weight_per_x**2).sum())
     softest = 0.1 * typical_risk**2
-    gross_stiffness = net_stiffness = softest
+    enough = _start(unknowns, totals, softest)
+    turnover = totals[TURNOVER]
     order = np.arange(n)
     seed = 1
-    for _ in range(_MOST_SWEEPS):
+    for sweep in range(_MOST_SWEEPS):
         change = 0.0
         for k in range(n):
             seed = _shuffle_next(order, k, seed)
-            unknown, unit = unknowns[order[k]], weight_per_x[order[k]]
-            over_gross = _price(gross_price, gross_stiffness, total, -np.inf, gross)
-            over_net = _price(net_price, net_stiffness, net, lowest_net, highest_net)
-            slope = unknown.side * (pull[order[k]] + over_net * unit) + over_gross * unit - unknown.wanted
-            if unknown.x == 0 and slope + (unknown.band if unknown.held == 0 else 0.0) >= 0:
+            i = order[k]
+            unknown, unit = unknowns[i], weight_per_x[i]
+            slope = (pull[i] if is_dense else _pull_of_factors(correlation, i, pull, unknown.x)) - unknown.wanted
+            over_gross = 0.0
+            stiffness = turnover.stiffness
+            for place in range(members.shape[1]):
+                group = members[unknown.symbol, place]
+                if group >= 0:
+                    gross, net = totals[gross_of(group)], totals[net_of(group)]
+                    slope += net.push * unit
+                    over_gross += gross.push * unit
+                    stiffness += gross.stiffness + net.stiffness
+            curvature = 1 + unit * unit * stiffness
+            x = _best_along(unknown, slope, curvature, over_gross, turnover.push * unit)
+            if x == unknown.x:
                 continue
-            curvature = 1 + unit * unit * (gross_stiffness + net_stiffness * np.isfinite(highest_net))
-            x = unknown.x - slope / curvature
-            if x > unknown.held:
-                x = max(x - unknown.band / curvature, unknown.held)
-            x = min(max(x, 0.0), unknown.most)
-            if x != unknown.x:
-                moved = x - unknown.x
-                unknown.x = x
-                total += moved * unit
-                net += unknown.side * moved * unit
-                change = max(change, abs(moved) * curvature)
-                line = correlation[order[k]]
-                signed = unknown.side * moved
-                for j in range(n):
-                    pull[j] += signed * line[j]
-        new_gross = _price(gross_price, gross_stiffness, total, -np.inf, gross)
-        new_net = _price(net_price, net_stiffness, net, lowest_net, highest_net)
-        gross_miss = (new_gross - gross_price) / gross_stiffness
-        net_miss = (new_net - net_price) / net_stiffness
-        gross_price, net_price = new_gross, new_net
-        if max(change, typical_risk * abs(gross_miss), typical_risk * abs(net_miss)) <= _TOLERANCE * scale:
+            moved = x - unknown.x
+            for place in range(members.shape[1]):
+                group = members[unknown.symbol, place]
+                if group >= 0:
+                    _add(totals[gross_of(group)], (abs(x) - abs(unknown.x)) * unit)
+                    _add(totals[net_of(group)], moved * unit)
+            _add(turnover, (abs(x - unknown.held) - abs(unknown.x - unknown.held)) * unit)
+            unknown.x = x
+            change = max(change, abs(moved) * curvature)
+            for j in range(len(pull)):
+                pull[j] += moved * correlation[i, j]
+        miss = 0.0
+        for number in range(len(totals)):
+            miss = max(miss, typical_risk * abs(_miss(totals[number])))
+        if sweep < _EAGER_SWEEPS or change <= _SETTLED * miss:
+            for number in range(len(totals)):
+                _reprice(totals[number], softest)
+        if max(change, miss) <= enough:
             break
-        gross_stiffness = _adapt(gross_stiffness, softest, gross_miss, last_gross_miss)
-        net_stiffness = _adapt(net_stiffness, softest, net_miss, last_net_miss)
-        last_gross_miss, last_net_miss = gross_miss, net_miss
-    return gross_price > 0, net_price != 0
+
+
+@inlined
+def _start(unknowns: Records[Unknown], totals: Records[Total], softest: float) -> float:
+    """Set the unknowns and the totals at no weight. Returns the change in a sweep at which to stop."""
+    has_turnover = math.isfinite(totals[TURNOVER].highest)
+    scale = held = held_weight = most_risk = 0.0
+    for i in range(len(unknowns)):
+        unknown = unknowns[i]
+        unknown.x = 0.0
+        scale = max(scale, abs(unknown.wanted), abs(unknown.held) * has_turnover)
+        held += abs(unknown.held)
+        held_weight += abs(unknown.held) / unknown.risk
+        most_risk = max(most_risk, unknown.risk)
+    for number in range(len(totals)):
+        total = totals[number]
+        total.value = total.price = total.push = total.miss = 0.0
+        total.dearest = np.inf
+        total.stiffness = softest if math.isfinite(total.highest) else 0.0
+    totals[TURNOVER].dearest = _DEAREST_TRADE * most_risk * (scale + held)
+    _add(totals[TURNOVER], held_weight)
+    # One limit is met exactly by a last cut. Where that cut could pass another, the solve must leave it less to do.
+    return scale * (_FINE_TOLERANCE if has_turnover or len(totals) > net_of(0) + 1 else _TOLERANCE)
+
+
+@partial(compiled, fastmath={"reassoc", "contract"})
+def _pull_of_factors(loadings: Floats, i: int, exposures: Floats, x: float) -> float:
+    """Entry `i` of Q times the unknowns, from their `exposures` to the factors and its own `x`."""
+    pull = x
+    for factor in range(len(exposures)):
+        pull += loadings[i, factor] * (exposures[factor] - loadings[i, factor] * x)
+    return pull
+
+
+@inlined
+def _best_along(unknown: Unknown, slope: float, curvature: float, size_cost: float, trade_cost: float) -> float:
+    """The least of a parabola about `x`, plus costs that have kinks at 0 and at what is held."""
+    way = -1.0 if unknown.held < 0 else 1.0  # mirrored, so that what is held is long
+    held = way * unknown.held
+    gain = way * (curvature * unknown.x - slope)
+    band_beyond = unknown.band if unknown.side == way else 0.0
+    unknown.urge = gain - size_cost - unknown.toll + trade_cost
+    if unknown.urge > 0:
+        beyond = unknown.urge - 2 * trade_cost - band_beyond
+        x = max(min(unknown.urge / curvature, held), beyond / curvature)
+    else:
+        x = min(gain + size_cost + trade_cost + unknown.band - band_beyond, 0.0) / curvature
+    return min(max(way * x, unknown.lowest), unknown.highest)
 
 
 @inlined
@@ -99,14 +194,29 @@ def _shuffle_next(order: Ints, k: int, seed: int) -> int:
 
 
 @inlined
-def _price(price: float, stiffness: float, value: float, lowest: float, highest: float) -> float:
-    """A limit's multiplier, raised by how far `value` lies outside it."""
-    return max(price + stiffness * (value - highest), 0.0) + min(price + stiffness * (value - lowest), 0.0)
+def _add(total: Total, weight: float) -> None:
+    """Change a total's value, and its push with it."""
+    total.value += weight
+    if total.stiffness > 0:
+        above = max(total.price + total.stiffness * (total.value - total.highest), 0.0)
+        below = min(total.price + total.stiffness * (total.value - total.lowest), 0.0)
+        total.push = min(above + below, total.dearest)
 
 
 @inlined
-def _adapt(stiffness: float, softest: float, miss: float, last_miss: float) -> float:
-    """Stiffer while a limit is missed by about as much as before, and otherwise softer."""
-    return (
-        min(2 * stiffness, 1e6 * softest) if miss * last_miss > 0.5 * last_miss**2 > 0 else max(stiffness / 2, softest)
-    )
+def _miss(total: Total) -> float:
+    """The weight by which a limit is passed, or is not reached although it has a price."""
+    return (total.push - total.price) / total.stiffness if total.stiffness > 0 else 0.0
+
+
+@inlined
+def _reprice(total: Total, softest: float) -> None:
+    """Take the push as the price. Get stiffer while missed by about as much as before, and otherwise softer."""
+    if total.stiffness == 0:
+        return
+    miss = _miss(total)
+    is_stuck = miss * total.miss > 0.5 * total.miss**2 > 0
+    total.stiffness = min(2 * total.stiffness, 1e6 * softest) if is_stuck else max(total.stiffness / 2, softest)
+    total.price = total.push
+    total.miss = miss
+    _add(total, 0.0)

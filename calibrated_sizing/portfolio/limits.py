@@ -1,11 +1,14 @@
 """Every bound on a rule's weights: its setting, its name, and the one kernel that applies it."""
 
 import math
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from calibrated_sizing._support.compiled import Floats, compiled, inlined
+from calibrated_sizing._support.compiled import Floats, Ints, compiled, inlined
+from calibrated_sizing._support.errors import InputError, suggest
 from calibrated_sizing._support.records import Record, Records
 from calibrated_sizing._support.settings import Settings
 from calibrated_sizing.data.bars import Bar
@@ -26,6 +29,9 @@ LIMITS = (
     "max_volatility",
     "max_drawdown",
     "margin",
+    "max_turnover",
+    "group_gross",
+    "group_net",
 )
 """State files keep a limit as its place here, so new ones go at the end."""
 MAX_RISK = LIMITS.index("max_risk")
@@ -36,6 +42,32 @@ MAX_NET = LIMITS.index("max_net")
 MAX_VOLATILITY = LIMITS.index("max_volatility")
 MAX_DRAWDOWN = LIMITS.index("max_drawdown")
 MARGIN = LIMITS.index("margin")
+MAX_TURNOVER = LIMITS.index("max_turnover")
+GROUP_GROSS = LIMITS.index("group_gross")
+GROUP_NET = LIMITS.index("group_net")
+
+
+class Group(Settings):
+    """Symbols whose weights are limited together, such as a sector. A symbol may be in several groups."""
+
+    symbols: tuple[str, ...] = Field(min_length=1)
+    max_gross: float | None = Field(None, ge=0)
+    """Largest sum of their absolute weights."""
+    max_net: float | None = Field(None, ge=0)
+    """Largest difference between their long and short weights."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lists_symbols(cls, given: object) -> object:
+        if isinstance(given, dict) and isinstance(name := given.get("symbols"), str):
+            raise ValueError(f"symbols is {name!r}; give a list, as in [{name}]")
+        return given
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if self.max_gross is None and self.max_net is None:
+            raise ValueError("it limits nothing; add max_net or max_gross")
+        return self
 
 
 class Limits(Settings):
@@ -54,6 +86,10 @@ class Limits(Settings):
     """Weights shrink from full size at half this drawdown to nothing at it."""
     max_risk: float | None = Field(None, gt=0, le=1)
     """Largest share of equity that one trade loses at its stop, or without one at two standard deviations."""
+    max_turnover: float | None = Field(None, gt=0)
+    """Largest sum of absolute changes of target weight at one rebalance. It gives way to the other limits."""
+    groups: dict[str, Group] = Field(default_factory=dict)
+    """Limits on sets of symbols, by a name of your choice."""
 
     @property
     def gross(self) -> float:
@@ -62,11 +98,26 @@ class Limits(Settings):
     @property
     def totals_can_bind_one(self) -> bool:
         """Whether a limit on the whole portfolio can cut a symbol that is held alone."""
-        return bool(self.max_volatility) or self.gross < self.max_weight or self.max_net is not None
+        return bool(self.max_volatility or self.groups) or self.gross < self.max_weight or self.max_net is not None
 
     def bounds(self) -> "Records[Bounds]":
-        given = {name: getattr(self, name) for name in Bounds.FIELDS} | {"max_gross": self.gross}
-        return Bounds.one(**{name: math.inf if value is None else value for name, value in given.items()})
+        """A row for the whole portfolio, and then one for each group."""
+        whole = {name: getattr(self, name) for name in Bounds.FIELDS} | {"max_gross": self.gross}
+        rows = [whole, *(whole | {"max_gross": one.max_gross, "max_net": one.max_net} for one in self.groups.values())]
+        return Bounds.from_tuples([tuple(math.inf if one is None else one for one in row.values()) for row in rows])
+
+    def members(self, names: Sequence[str]) -> Ints:
+        """For each symbol, its rows of `bounds`, padded with -1."""
+        rows = {str(name): [0] for name in names}
+        for number, (title, group) in enumerate(self.groups.items(), 1):
+            for name in dict.fromkeys(group.symbols):
+                if name not in rows:
+                    raise InputError(f"limits.groups.{title} has the unknown symbol {name!r}; {suggest(name, rows)}")
+                rows[name].append(number)
+        members = np.full((len(names), max(map(len, rows.values()), default=1)), -1, np.int64)
+        for line, name in zip(members, names, strict=True):
+            line[: len(rows[str(name)])] = rows[str(name)]
+        return members
 
 
 class Bounds(Record):
@@ -76,6 +127,7 @@ class Bounds(Record):
     max_gross: float
     max_net: float
     max_volatility: float
+    max_turnover: float
     long_only: int
 
 
@@ -84,14 +136,18 @@ class Exposure(Record):
 
     weight: float
     """Its last target. A symbol with no bar at a step cannot trade, so this stays; the others' are 0 until decided."""
-    before: float
-    """The unsigned weight that it already has on the side now wanted."""
+    previous: float
+    """What is left of its last target when it comes to trade, from which turnover is counted."""
+    most: float
+    """The unsigned weight beyond which its signals' limits do not let it stay."""
     wanted: float
     """Its unsigned weight before the limits on totals."""
     risk: float
     yearly_volatility: float
     limit: int
     """The one that bound when it last traded."""
+    is_listed: int
+    """Whether it has had a bar, and has not been delisted since."""
 
 
 @inlined

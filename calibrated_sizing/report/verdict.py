@@ -15,6 +15,8 @@ _HIDING_LIMITS = [
     "at_max_net",
     "at_max_volatility",
     "at_margin",
+    "at_group_gross",
+    "at_group_net",
 ]
 
 

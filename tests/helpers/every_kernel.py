@@ -28,6 +28,8 @@ LIMITS = {
     "max_net": 0.2,
     "max_volatility": 0.05,
     "max_drawdown": 0.02,
+    "max_turnover": 0.3,
+    "groups": {"AB": {"symbols": ["A", "B"], "max_net": 0.2}, "BC": {"symbols": ["B", "C"], "max_gross": 0.5}},
 }
 
 

@@ -9,7 +9,7 @@ import calibrated_sizing as cs
 from calibrated_sizing.pipeline.settings import RunSettings
 from calibrated_sizing.pipeline.stream import Stream
 from calibrated_sizing.portfolio.correlation import correlation_among
-from calibrated_sizing.portfolio.joint import Unknown, solve
+from calibrated_sizing.portfolio.joint import Total, Unknown, solve
 
 LOOSE = {"max_weight": 100, "max_gross": 1000}
 
@@ -50,17 +50,20 @@ def test_joint_weights_match_cvxpy(seed):
         rng.choice([0.3, 10]),
     )
     unknowns = Unknown.zeros(n)
-    figures = {"side": side, "risk": risk, "wanted": edge / risk / 4, "band": 1e-4 / risk, "held": held * risk}
-    for name, values in (figures | {"most": most * risk}).items():
+    figures = {"side": side, "risk": risk, "wanted": side * edge / risk / 4, "band": 1e-4 / risk}
+    ends = {"lowest": -most * risk * (side < 0), "highest": most * risk * (side > 0)}
+    for name, values in (figures | ends | {"held": side * held * risk}).items():
         unknowns[name] = values
-    solve(correlation, unknowns, gross, -net, net)
+    totals = Total.zeros(3)
+    totals["lowest"], totals["highest"] = [-np.inf, -np.inf, -net], [np.inf, gross, net]
+    solve(correlation, unknowns, totals, np.zeros((1, 1), np.int64))
 
     size = cp.Variable(n, nonneg=True)
     variance = cp.quad_form(cp.multiply(side * risk, size), correlation)
     growth = edge @ size - 4e-4 * cp.sum(cp.pos(size - held)) - variance / (2 * 0.25)
     limits = [size <= most, cp.sum(size) <= gross, cp.abs(side @ size) <= net]
     cp.Problem(cp.Maximize(1e5 * growth), limits).solve("CLARABEL", tol_gap_abs=1e-10, tol_gap_rel=1e-10)
-    np.testing.assert_allclose(unknowns["x"] / risk, size.value, atol=1e-4)
+    np.testing.assert_allclose(side * unknowns["x"] / risk, size.value, atol=1e-4)
 
 
 def test_joint_kelly_beats_independent_kelly_on_correlated_assets():
