@@ -35,6 +35,11 @@ def check_config(comparisons, **_):
     assert list(comparisons[0].summary.index) == ["raw/kelly", "raw/fixed", "temperature/kelly", "temperature/fixed"]
 
 
+def check_cross_sections(comparisons, weights, **_):
+    pd.testing.assert_frame_equal(comparisons[0].weights["temperature/kelly"], weights)
+    assert weights.sum(axis=1).abs().max() < 1e-6 < weights.abs().max().min()
+
+
 def check_live(decision, history, **_):
     unbroken = cs.Pipeline(horizon=1, calibrator="adaptive", cost=0.0001).update(history).iloc[-1]
     assert (decision.target_weight, decision.probability) == (unbroken["target_weight"], unbroken["probability"])
@@ -66,6 +71,7 @@ CHECKS = {
     "audit": check_audit,
     "calibrators": check_calibrators,
     "config": check_config,
+    "cross_sections": check_cross_sections,
     "live": check_live,
     "models": check_models,
     "report": check_report,

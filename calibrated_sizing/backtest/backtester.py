@@ -26,6 +26,7 @@ from calibrated_sizing.pipeline.stages import Decisions
 from calibrated_sizing.portfolio.limits import LIMITS
 from calibrated_sizing.portfolio.positions import Target
 from calibrated_sizing.rules.base import NO_LIMIT
+from calibrated_sizing.signals.suspicions import price_cautions
 
 _SAMPLED_STEPS = 300
 _BELIEVABLE_SKILL = 0.15
@@ -93,6 +94,18 @@ class Backtester:
 
     def event_cautions(self) -> list[str]:
         return event_cautions(self.history.events, self.market.symbols, self.market.zone)
+
+    def signal_cautions(self, settings: RunSettings) -> list[str]:
+        return price_cautions(self.market.bars, settings) + self.history.reversal_cautions
+
+    def model_weights(self) -> Floats:
+        """At each time step, with a column for each model."""
+        parts = [
+            one.blended.weights[one.log.bars["time"].searchsorted(step_times(one.log.bars))]
+            for one in self.observations
+            if one.blended
+        ]
+        return np.concatenate(parts)
 
     def leak_cautions(self) -> list[str]:
         decided = ~np.isnan(self.outcomes) & (self.outcomes != 0.5)
@@ -186,7 +199,7 @@ class Backtester:
         years = max(len(equity) - 1, 1) / self.per_year
         shares = (np.bincount(limits, minlength=len(LIMITS)) / len(limits)).tolist()
         holding_drag = execution.holding_costs / np.abs(equity).mean() if execution.holding_costs else 0.0
-        return performance(equity, self.per_year) | {
+        return self._performance(equity) | {
             "exposure": float(exposure[self.span].mean()),
             "turnover": traded / years,
             "costs": costs + execution.holding_costs,
@@ -198,6 +211,23 @@ class Backtester:
             **self._record_figures(run),
             **{f"at_{name}": share for name, share in zip(LIMITS[1:], shares[1:], strict=True)},
         }
+
+    def _performance(self, equity: Floats) -> dict[str, Any]:
+        """Where symbols close at different times, each step holds only a part of a move that they share. Risk is then
+        measured over the bars of the busiest."""
+        figures = performance(equity, self.per_year)
+        if 2 < len(steps := self._busiest_steps) < len(equity) / 1.5:
+            whole = performance(equity[steps], self.per_year * (len(steps) - 1) / (steps[-1] - steps[0]))
+            figures |= {name: whole[name] for name in ("sharpe", "volatility")}
+        return figures
+
+    @cached_property
+    def _busiest_steps(self) -> Ints:
+        """Of the span: those of the symbol with the most bars, if it trades throughout."""
+        bars, times = self.market.bars[self._rows], self.times[self.span]
+        own = bars["time"][bars["symbol"] == np.bincount(bars["symbol"]).argmax()]
+        covers_span = own[-1] - own[0] > 0.95 * (times[-1] - times[0])
+        return times.searchsorted(own) if covers_span else np.arange(len(times))
 
     def _record_figures(self, run: Run) -> dict[str, float]:
         """At the end of the span."""

@@ -10,6 +10,7 @@ from calibrated_sizing.backtest.chunks import Columns
 from calibrated_sizing.outcomes.events import NAMED
 from calibrated_sizing.outcomes.trade import HELD
 from calibrated_sizing.pipeline.stages import Observation
+from calibrated_sizing.signals.suspicions import reversal_cautions
 
 
 class SignalHistory:
@@ -27,6 +28,8 @@ class SignalHistory:
         Where the last trade gave up its share of a position; the market's last row if one never did.
     overlaps
         By group, how many outcomes made one independent one at the end.
+    reversal_cautions
+        If the signals look reversed at the end.
     delistings
         The `row` and `symbol` of each.
     events
@@ -42,7 +45,8 @@ class SignalHistory:
         carried = np.empty(0, np.int64)
         bars: list[Any] = []
         risks: list[Any] = []
-        for chunk, (log, groups, payoffs, *_) in zip(chunks, observations, strict=True):
+        for chunk, (log, groups, payoffs, *_, overlaps) in zip(chunks, observations, strict=True):
+            self.reversal_cautions = reversal_cautions(overlaps)
             new = log.signals
             self.signals.add(
                 **{name: new[name] for name in ("score", "side", "time")},

@@ -78,6 +78,13 @@ class SideBySide:
         return Weights(self.backtester, self.runs)
 
     @cached_property
+    def model_weights(self) -> pd.DataFrame:
+        """With several models, each one's share of the blend after every close."""
+        names = list(next(iter(self.run_settings.values())).models or ())
+        weights = self.backtester.model_weights() if names else None
+        return pd.DataFrame(weights, self.equity.index, names, dtype=float)
+
+    @cached_property
     def controls(self) -> pd.DataFrame:
         """Equity of buy and hold, and of each raw run scaled to a calibrated run's exposure, over the traded span."""
         return pd.DataFrame(self._evidence.controls, self.equity.index[self.backtester.span])
@@ -165,6 +172,7 @@ class SideBySide:
     def cautions(self) -> list[str]:
         """Anything that changes how the figures should be taken."""
         notes = [*self.backtester.market.cautions, *self.backtester.leak_cautions()]
+        notes += self.backtester.signal_cautions(next(iter(self.run_settings.values())))
         notes += self.backtester.event_cautions() + self.config.engine_notes
         notes += [
             f"{name} takes the model at its word, so `prior_sharpe` does not apply to it."

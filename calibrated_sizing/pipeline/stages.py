@@ -59,6 +59,8 @@ class Observation(NamedTuple):
     costs: Floats
     blended: Blended | None
     """With several models, how their scores became the bars'."""
+    overlaps: list[Overlap]
+    """The stage's own, which go on changing."""
 
 
 class Decisions(NamedTuple):
@@ -117,7 +119,7 @@ class OutcomeStage(Stateful):
 
         signals = log.signals
         return Observation(
-            log, groups, _for_each(groups, signals, estimate), bars["cost"].take(signals["row"]), blended
+            log, groups, _for_each(groups, signals, estimate), bars["cost"].take(signals["row"]), blended, self.overlaps
         )
 
 

@@ -32,6 +32,7 @@ NAMES = (
     "reliability_after",
     "temperature",
     "track_record",
+    "models",
     "rolling_ece",
     "size",
     "pnl",
@@ -187,6 +188,17 @@ class Figures:
         guide = "The Sharpe ratio that sizes assume and, fainter, the record so far. Below, the leverage before limits."
         panels = layout(axis(type="date"), axis("Sharpe ratio"), axis("Leverage", rangemode="tozero"))
         return Figure("Track record", guide, data, panels)
+
+    def models(self) -> Figure:
+        times = self._backtester.sampled_times
+        shares = self._results.model_weights.iloc[self._backtester.times.searchsorted(times)]
+        stack = {"x": self._dates(times), "mode": "lines", "stackgroup": "models"}
+        data = [
+            stack | {"name": label(name), "y": values(shares[name]), "line": style(number)}
+            for number, name in enumerate(shares)
+        ]
+        guide = "Each model's share of the blend, from its record and its correlation with the others."
+        return Figure("Models", guide, data, layout(axis(type="date"), axis("Share", range=[0, 1], **PERCENT)))
 
     def rolling_ece(self) -> Figure:
         count = len(self._scored)

@@ -12,7 +12,6 @@ _HIDING_LIMITS = [
     "at_max_risk",
     "at_max_weight",
     "at_max_gross",
-    "at_max_net",
     "at_max_volatility",
     "at_margin",
     "at_group_gross",
