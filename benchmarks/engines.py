@@ -1,6 +1,7 @@
 """The fast engine against vectorbt, and large runs as whole commands."""
 
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,23 @@ def large(frame, name):
         print(f"  peak memory {peak[1]} MB; report {Path(folder, 'out/report.html').stat().st_size / 1e6:.1f} MB")
 
 
+def many_symbols(symbols):
+    """From a CSV file to the summary, equity and weights, with a signal on every bar."""
+    with tempfile.TemporaryDirectory() as folder:
+        settings = {"broker": {"cash": 1e8, "commission": 0.00001}, "limits": {"max_weight": 0.01}}
+        settings |= {"rules": {"kelly": {"joint": False}}}
+        config = write_config(folder, universe(2520, symbols), engine="fast", **settings)
+        for calibrators in {"adaptive": "adaptive"}, {"raw": "none", "adaptive": "adaptive"}:
+            work = (
+                f"made = cs.run({str(config)!r}, {{'calibrators': {calibrators!r}}}); "
+                "made.summary, made.equity, made.weights['adaptive/kelly']"
+            )
+            start = time.perf_counter()
+            _, peak = peak_megabytes("", work)
+            show(f"{symbols:,} symbols over ten years, {' and '.join(calibrators)}", time.perf_counter() - start)
+            print(f"  peak memory {peak} MB")
+
+
 def main():
     replay(market(5000), "5,000 bars")
     replay(market(1_000_000), "a million bars")
@@ -68,6 +86,7 @@ def main():
     large(market(100_000), "100,000 bars")
     large(market(1_000_000), "a million bars")
     large(universe(2520, 500), "500 symbols over ten years")
+    many_symbols(3000)
 
 
 if __name__ == "__main__":

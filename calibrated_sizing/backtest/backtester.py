@@ -58,6 +58,7 @@ class Backtester:
         set_expected_costs(market.bars, self._book)
         # A strategy's sizer may ask about any bar.
         self.chunks = [slice(0, len(market.bars))] if whole or config.strategy else chunks.split(market.bars)
+        chunks.release_memory(self.chunks)
         self.observations = Passes(partial(chunks.observe, market, settings, self.chunks), self.chunks)
 
         self.history = history = SignalHistory(self.observations, self.chunks, self.times, settings.warm_up)
@@ -158,6 +159,7 @@ class Backtester:
         remaining = kept_after_use()
         execution = execute(remaining)
         chunks.finish(remaining)
+        chunks.release_memory(self.chunks)
         if execution.ruined:
             over = self.market.bars["time"] >= self.times[len(execution.equity) - 1]
             targets["weight"][over], targets["limit"][over] = 0.0, NO_LIMIT

@@ -4,6 +4,8 @@ The stages' records take over 1 KB a bar. A small market is one chunk, whose rec
 A large one's are dropped once a few columns have been copied, and are made again whenever they are needed.
 """
 
+import ctypes
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
@@ -34,6 +36,15 @@ def split(bars: Records[Bar]) -> list[slice]:
         return [slice(0, len(bars))]
     starts = np.unique(bars["time"].searchsorted(bars["time"][::CHUNK_ROWS])).tolist()
     return [slice(start, end) for start, end in pairwise([*starts, len(bars)])]
+
+
+def release_memory(chunks: Sequence[slice]) -> None:
+    """Have glibc give back what a large market's reading, or a pass over it, has freed.
+
+    That lies between blocks still in use, where the long columns cannot reuse it: 0.7 GB after reading 3,000 symbols.
+    """
+    if len(chunks) > 1 and sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 class Passes(Generic[Item]):
@@ -97,18 +108,19 @@ class Calibration:
         self, observations: Iterable[Observation], settings: RunSettings, symbols: int, chunks: Sequence[slice]
     ) -> None:
         self._passes = Passes(partial(forecast, observations, settings, symbols), chunks)
-        self._most_rows = chunks[-1].stop
+        self._chunks = chunks
         self._columns: Columns | None = None
 
     def __iter__(self) -> Iterator[Forecasted]:
         return iter(self._passes) if self._columns else self._first_pass()
 
     def _first_pass(self) -> Iterator[Forecasted]:
-        columns = Columns(self._most_rows)
+        columns = Columns(self._chunks[-1].stop)
         for observation, forecasts in self._passes:
             columns.add(probability=forecasts["probability"], slope=forecasts["slope"])
             yield observation, forecasts
         self._columns = columns
+        release_memory(self._chunks)
 
     def __getitem__(self, name: str) -> Floats:
         while self._columns is None:

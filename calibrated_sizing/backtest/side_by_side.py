@@ -64,6 +64,9 @@ class SideBySide:
 
     @cached_property
     def raw_forecasts(self) -> Calibration:
+        for name, settings in self.run_settings.items():
+            if settings.chosen_calibrator == Uncalibrated():
+                return self._run_forecasts[name]
         return self.backtester.forecast(next(iter(self.run_settings.values())).changed(calibrator=Uncalibrated()))
 
     @cached_property
