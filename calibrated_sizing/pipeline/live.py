@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 from numbers import Real
@@ -13,7 +14,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from calibrated_sizing._support.compiled import Floats
-from calibrated_sizing._support.errors import InputError, listed, suggest
+from calibrated_sizing._support.errors import InputError, SizingWarning, listed, suggest
 from calibrated_sizing._support.records import Records
 from calibrated_sizing.calibration.base import NO_SKILL_TEMPERATURE
 from calibrated_sizing.data.arrays import as_shares
@@ -31,6 +32,10 @@ from calibrated_sizing.signals.kinds import SignalKind
 from calibrated_sizing.signals.outputs import Output
 
 _CHUNK = 100_000
+_ONE_AT_A_TIME = (
+    "Pipeline: symbols of one time were given one by one, so the first were sized without the others' signals; "
+    "give their rows to `update` together"
+)
 
 
 class Decision(NamedTuple):
@@ -120,6 +125,8 @@ class Pipeline:
         number, stamp = self._number(symbol), int(pd.Timestamp(time).as_unit("us").asm8.view(np.int64))
         if stamp <= self._stream.latest["time"][number]:
             return None
+        if len(self._numbers) > 1 and stamp == self._stream.latest["time"].max():
+            warnings.warn(_ONE_AT_A_TIME, SizingWarning, stacklevel=2)
         scores = self._scores_of(logit, outputs)
         side = self._usual_side if side is None else side
         self._check_sides(side is not None, bool(scores["score"] == scores["score"]))

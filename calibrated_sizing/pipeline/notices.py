@@ -58,8 +58,8 @@ def evidence_note(evidence: float, record_sharpe: float, believed_sharpe: float)
         )
     odds = "over 1,000" if evidence > math.log(1000) else f"{math.exp(evidence):.{1 if evidence < 2 else 0}f}"
     record = (
-        f"the track record's Sharpe ratio is {record_sharpe:.2f} after costs, and its last sizes assume {believed_sharpe:.2f}. "
-        f"The evidence for an edge is {odds} to 1"
+        f"the track record's Sharpe ratio is {record_sharpe:.2f} after costs, and its last sizes assume "
+        f"{believed_sharpe:.2f}. The evidence for an edge is {odds} to 1"
     )
     years = years_needed(evidence, record_sharpe)
     if years == 0:
