@@ -6,6 +6,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from calibrated_sizing.portfolio.correlation import MOST_IN_FULL
+from calibrated_sizing.portfolio.factors import from_products
+
 Columns: TypeAlias = dict[str, NDArray[Any]]
 
 
@@ -27,6 +30,7 @@ def migrated(state: SavedState, saved_format: int) -> SavedState:
     return state
 
 
+_PRODUCTS = "weights.allocator.correlation.products"
 _PATHS_IN_FORMAT_1 = {
     r"^observer\.labeler": "outcomes.tracker",
     r"^observer\.(overlaps\.\d+)\.state": r"outcomes.\1.moments",
@@ -58,6 +62,9 @@ def _from_format_1(state: SavedState) -> SavedState:
             arrays |= _split_learner(path.removesuffix("state"), array)
         else:
             arrays[path] = array
+    products = arrays[_PRODUCTS]
+    if isinstance(products, np.ndarray) and len(products) > MOST_IN_FULL:
+        arrays[_PRODUCTS] = from_products(products)
     records = {path: array for path, array in arrays.items() if isinstance(array, dict)}
     symbols, trades = records["outcomes.tracker.symbols"], records["outcomes.tracker.trades"]
     del records["weights.allocator.exposures"]["before"]  # it was set anew at each step

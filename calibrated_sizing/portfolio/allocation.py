@@ -14,7 +14,7 @@ from calibrated_sizing.outcomes.symbols import BarRisk
 from calibrated_sizing.outcomes.tracker import NO_DELISTINGS, Delisting, TradeLog
 from calibrated_sizing.outcomes.trade import Trade
 from calibrated_sizing.portfolio.beliefs import Beliefs
-from calibrated_sizing.portfolio.correlation import Correlation, CorrelationState, correlation_among, learn_step
+from calibrated_sizing.portfolio.correlation import Correlation, CorrelationState, correlation_among, learn_step, times
 from calibrated_sizing.portfolio.groups import cut_to_room, passes_groups_or_turnover, room_left
 from calibrated_sizing.portfolio.limits import (
     MAX_RISK,
@@ -242,10 +242,10 @@ def _allow_for_held(
         return
     correlation = correlation_among(correlation_state, products, symbols)
     volatility = exposures[number].yearly_volatility
-    shared = 0.0
+    risks = np.zeros(len(symbols))
     for j in range(1, len(symbols)):
-        shared += correlation[0, j] * exposures[symbols[j]].weight * exposures[symbols[j]].yearly_volatility
-    shared *= np.sign(target.weight)
+        risks[j] = exposures[symbols[j]].weight * exposures[symbols[j]].yearly_volatility
+    shared = times(correlation, risks)[0] * np.sign(target.weight)
     if math.isnan(volatility):
         target.weight = 0.0
     elif shared > 0:

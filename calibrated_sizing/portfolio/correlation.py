@@ -3,6 +3,9 @@
 A symbol with no return at a step (a holiday, a late start) is given the one that the average correlation
 would predict, with that prediction's variance. So the matrix stays positive definite, and a newcomer
 starts out as correlated as the others are.
+
+Many symbols get a factor model in place of the matrix. Either is held in one array, which is square only if it is the
+matrix. Other modules leave that difference to the functions here, but for the joint solve's inner loop.
 """
 
 import math
@@ -11,13 +14,22 @@ from functools import partial
 import numpy as np
 
 from calibrated_sizing._support.compiled import Floats, Ints, compiled, inlined
-from calibrated_sizing._support.errors import InputError
 from calibrated_sizing._support.records import Record, Records
 from calibrated_sizing._support.saved import Stateful
 from calibrated_sizing.data.bars import Bar, end_of_step
 from calibrated_sizing.outcomes.symbols import BarRisk
+from calibrated_sizing.portfolio.factors import (
+    BATCH,
+    COLUMNS,
+    FACTORS,
+    as_matrix,
+    learn_factors,
+    loadings_among,
+    without_factors,
+)
 
-MOST_SYMBOLS = 3000
+MOST_IN_FULL = 1000
+"""More symbols than this get the factor model. benchmarks/factors.py compares the two."""
 
 _MEMORY, _LARGEST_SHOCK = 400, 4.0
 _PRIOR_AVERAGE, _PRIOR_STEPS = 0.5, 20
@@ -34,18 +46,13 @@ class CorrelationState(Record):
 
 
 class Correlation(Stateful):
-    """`products` holds the fading mean of each pair's shocks multiplied together."""
+    """`products` holds the fading mean of each pair's shocks multiplied together, or a factor model of that."""
 
     SAVED = ("state", "products", "has_started")
 
     def __init__(self, symbols: int) -> None:
-        if symbols > MOST_SYMBOLS:
-            raise InputError(
-                f"there are {symbols:,} symbols, and correlations are kept for at most {MOST_SYMBOLS:,}; "
-                "set `joint: false` and no `max_volatility`"
-            )
         self.state = CorrelationState.one(average=_PRIOR_AVERAGE)
-        self.products = np.zeros((symbols, symbols))
+        self.products = np.zeros((symbols, symbols if symbols <= MOST_IN_FULL else COLUMNS))
         self.has_started = np.zeros(symbols)
 
     def learn(self, bars: Records[Bar], risks: Records[BarRisk]) -> None:
@@ -102,6 +109,9 @@ def learn_step(
     missing = np.isnan(shocks)
     for i in range(len(shocks)):
         shocks[i] = explained * total / present if missing[i] else shocks[i]
+    if not is_matrix(products):
+        learn_factors(products, shocks, (1 - average * explained) * missing, int(state.steps), _MEMORY)
+        return
     for i in range(len(shocks)):
         line = products[i]
         scaled = rate * shocks[i]
@@ -113,6 +123,12 @@ def learn_step(
 
 
 @inlined
+def is_matrix(correlation: Floats) -> bool:
+    """Whether it has an entry for each pair of symbols, as opposed to one for each symbol and factor."""
+    return bool(correlation.shape[0] == correlation.shape[1])
+
+
+@inlined
 def _average(state: CorrelationState) -> float:
     """The average correlation, kept where the matrix that it implies is positive definite."""
     return min(max(state.average, 0.0), 0.95)
@@ -120,8 +136,13 @@ def _average(state: CorrelationState) -> float:
 
 @compiled
 def correlation_among(states: Records[CorrelationState], products: Floats, symbols: Ints) -> Floats:
-    """The correlations among `symbols`, shrunk toward their average by more when steps are few for so many."""
+    """The correlations among `symbols`, shrunk toward their average by more when steps are few for so many.
+
+    They are a matrix, or each symbol's loadings on factors: use them through `times` and `decorrelated`.
+    """
     state = states[0]
+    if not is_matrix(products):
+        return _from_factors(state, products, symbols)
     steps = min(state.steps, 2 * _MEMORY)
     trust = steps / (steps + state.started + _PRIOR_STEPS)
     scales = np.zeros(len(symbols))
@@ -138,12 +159,22 @@ def correlation_among(states: Records[CorrelationState], products: Floats, symbo
     return matrix
 
 
+@inlined
+def _from_factors(state: CorrelationState, model: Floats, symbols: Ints) -> Floats:
+    """A symbol has only its loadings to learn, so trust comes as fast however many others there are."""
+    steps = min(state.steps - state.steps % BATCH, 2 * _MEMORY)
+    trust = steps / (steps + FACTORS + _PRIOR_STEPS)
+    common = (1 - _TOWARD_IDENTITY) * (1 - trust) * _average(state)
+    loadings = loadings_among(model, symbols, (1 - _TOWARD_IDENTITY) * trust, common)
+    return loadings if len(symbols) > loadings.shape[1] else as_matrix(loadings)
+
+
 @partial(compiled, fastmath={"reassoc", "contract"})
 def times(correlation: Floats, values: Floats) -> Floats:
     """`correlation` times `values`. With fewer columns than rows, it holds each symbol's loadings on factors."""
     count, columns = correlation.shape
     image = np.zeros(count)
-    if count == columns:
+    if is_matrix(correlation):
         for i in range(count):
             total = 0.0
             for j in range(count):
@@ -168,6 +199,8 @@ def decorrelated(correlation: Floats, ridge: float, values: Floats) -> Floats:
 
     The ridge leaves few distinct eigenvalues, so conjugate gradients need a few passes and no factorisation.
     """
+    if not is_matrix(correlation):
+        return without_factors(correlation, ridge, values)
     count = len(values)
     answer, rest, way, image = np.zeros(count), values.copy(), values.copy(), np.empty(count)
     left = 0.0

@@ -16,6 +16,7 @@ import numpy as np
 
 from calibrated_sizing._support.compiled import Floats, Ints, compiled, inlined
 from calibrated_sizing._support.records import Record, Records
+from calibrated_sizing.portfolio.correlation import is_matrix
 
 TURNOVER = 0
 """Its place among the totals. Each group's gross and net follow; group 0 is the whole portfolio."""
@@ -81,10 +82,10 @@ def solve(correlation: Floats, unknowns: Records[Unknown], totals: Records[Total
     """Set each unknown's `x`, and each total's `value` and `price`.
 
     `correlation` is as `correlation_among` gives it, and begins with the unknowns. `members` has each symbol's groups
-    in a row, padded with -1. Some weights must meet every limit but turnover's, which gives way if it must.
+    in a row, from 0, padded with -1. Some weights must meet every limit but turnover's, which gives way if it must.
     """
     n = len(unknowns)
-    is_dense = correlation.shape[0] == correlation.shape[1]
+    is_dense = is_matrix(correlation)
     pull = np.zeros(n if is_dense else correlation.shape[1])  # Q times x, or x's exposure to each factor
     weight_per_x = np.empty(n)
     for i in range(n):
@@ -92,7 +93,8 @@ def solve(correlation: Floats, unknowns: Records[Unknown], totals: Records[Total
     typical_risk = np.sqrt(n / (weight_per_x**2).sum())
     softest = 0.1 * typical_risk**2
     enough = _start(unknowns, totals, softest)
-    turnover = totals[TURNOVER]
+    turnover, whole_gross, whole_net = totals[TURNOVER], totals[gross_of(0)], totals[net_of(0)]
+    depth = members.shape[1]
     order = np.arange(n)
     seed = 1
     for sweep in range(_MOST_SWEEPS):
@@ -102,21 +104,26 @@ def solve(correlation: Floats, unknowns: Records[Unknown], totals: Records[Total
             i = order[k]
             unknown, unit = unknowns[i], weight_per_x[i]
             slope = (pull[i] if is_dense else _pull_of_factors(correlation, i, pull, unknown.x)) - unknown.wanted
-            over_gross = 0.0
-            stiffness = turnover.stiffness
-            for place in range(members.shape[1]):
+            slope += whole_net.push * unit
+            over_gross = whole_gross.push * unit
+            stiffness = turnover.stiffness + whole_gross.stiffness + whole_net.stiffness
+            for place in range(1, depth):
                 group = members[unknown.symbol, place]
                 if group >= 0:
                     gross, net = totals[gross_of(group)], totals[net_of(group)]
                     slope += net.push * unit
                     over_gross += gross.push * unit
                     stiffness += gross.stiffness + net.stiffness
+            if unknown.x == 0 and _stays_out(unknown, slope, over_gross - turnover.push * unit):
+                continue
             curvature = 1 + unit * unit * stiffness
             x = _best_along(unknown, slope, curvature, over_gross, turnover.push * unit)
             if x == unknown.x:
                 continue
             moved = x - unknown.x
-            for place in range(members.shape[1]):
+            _add(whole_gross, (abs(x) - abs(unknown.x)) * unit)
+            _add(whole_net, moved * unit)
+            for place in range(1, depth):
                 group = members[unknown.symbol, place]
                 if group >= 0:
                     _add(totals[gross_of(group)], (abs(x) - abs(unknown.x)) * unit)
@@ -124,8 +131,9 @@ def solve(correlation: Floats, unknowns: Records[Unknown], totals: Records[Total
             _add(turnover, (abs(x - unknown.held) - abs(unknown.x - unknown.held)) * unit)
             unknown.x = x
             change = max(change, abs(moved) * curvature)
+            line = correlation[i]
             for j in range(len(pull)):
-                pull[j] += moved * correlation[i, j]
+                pull[j] += moved * line[j]
         miss = 0.0
         for number in range(len(totals)):
             miss = max(miss, typical_risk * abs(_miss(totals[number])))
@@ -169,6 +177,14 @@ def _pull_of_factors(loadings: Floats, i: int, exposures: Floats, x: float) -> f
 
 
 @inlined
+def _stays_out(unknown: Unknown, slope: float, least_cost: float) -> bool:
+    """A quick test that settles most unknowns at 0: nothing on the other side is held or allowed, and its own loses."""
+    is_one_sided = unknown.side * (unknown.lowest + unknown.highest) == unknown.highest - unknown.lowest
+    has_no_other = unknown.side * unknown.held > 0 or (unknown.held == 0 and unknown.side != 0)
+    return is_one_sided and has_no_other and unknown.side * slope + least_cost >= 0
+
+
+@inlined
 def _best_along(unknown: Unknown, slope: float, curvature: float, size_cost: float, trade_cost: float) -> float:
     """The least of a parabola about `x`, plus costs that have kinks at 0 and at what is held."""
     way = -1.0 if unknown.held < 0 else 1.0  # mirrored, so that what is held is long
@@ -176,11 +192,11 @@ def _best_along(unknown: Unknown, slope: float, curvature: float, size_cost: flo
     gain = way * (curvature * unknown.x - slope)
     band_beyond = unknown.band if unknown.side == way else 0.0
     unknown.urge = gain - size_cost - unknown.toll + trade_cost
+    give = 1 / curvature
     if unknown.urge > 0:
-        beyond = unknown.urge - 2 * trade_cost - band_beyond
-        x = max(min(unknown.urge / curvature, held), beyond / curvature)
+        x = max(min(unknown.urge * give, held), (unknown.urge - 2 * trade_cost - band_beyond) * give)
     else:
-        x = min(gain + size_cost + trade_cost + unknown.band - band_beyond, 0.0) / curvature
+        x = min(gain + size_cost + trade_cost + unknown.band - band_beyond, 0.0) * give
     return min(max(way * x, unknown.lowest), unknown.highest)
 
 

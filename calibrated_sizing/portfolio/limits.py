@@ -14,7 +14,7 @@ from calibrated_sizing._support.settings import Settings
 from calibrated_sizing.data.bars import Bar
 from calibrated_sizing.outcomes.symbols import BarRisk
 from calibrated_sizing.outcomes.trade import Trade
-from calibrated_sizing.portfolio.correlation import CorrelationState, correlation_among
+from calibrated_sizing.portfolio.correlation import CorrelationState, correlation_among, times
 from calibrated_sizing.portfolio.positions import Target
 from calibrated_sizing.rules.base import WORST_MOVE, Size
 
@@ -268,16 +268,17 @@ def limit_volatility(
             exposure.weight = 0.0
     symbols = np.flatnonzero(exposures["weight"])
     correlation = correlation_among(correlation_state, products, symbols)
-    risks = np.empty(len(symbols))
-    # At a share s of the weights that are cut, the variance is powers[2] s^2 + powers[1] s + powers[0].
-    powers = np.zeros(3)
+    cut, staying = np.zeros(len(symbols)), np.zeros(len(symbols))
     for i in range(len(symbols)):
+        risks = cut if is_cut[symbols[i]] else staying
         risks[i] = exposures[symbols[i]].weight * exposures[symbols[i]].yearly_volatility
-        for j in range(i + 1):
-            power = int(is_cut[symbols[i]]) + int(is_cut[symbols[j]])
-            powers[power] += (1 if i == j else 2) * risks[i] * risks[j] * correlation[i, j]
-    spare = (powers[1] / 2) ** 2 + powers[2] * (max_volatility**2 - powers[0])
-    share = min(max((math.sqrt(spare) - powers[1] / 2) / powers[2], 0.0), 1.0) if spare > 0 else 0.0
+    # At a share s of the weights that are cut, the variance is own s^2 + 2 shared s + others.
+    image = times(correlation, cut)
+    own = (image * cut).sum()
+    shared = (image * staying).sum()
+    others = (times(correlation, staying) * staying).sum() if others_stay else 0.0
+    spare = shared**2 + own * (max_volatility**2 - others)
+    share = min(max((math.sqrt(spare) - shared) / own, 0.0), 1.0) if spare > 0 else 0.0
     for row in rows:
         restrict(targets[row], targets[row].weight * share, MAX_VOLATILITY)
         exposures[bars[row].symbol].weight = targets[row].weight
