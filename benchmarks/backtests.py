@@ -89,7 +89,8 @@ def sizer_overhead(bars):
 
 def every_choice(bars):
     frame = market(bars)
-    choices = [{"calibrator": kind()} for kind in CALIBRATORS] + [{"rule": kind()} for kind in RULES]
+    choices = [{"calibrator": kind()} for kind in CALIBRATORS]
+    choices += [{"rule": kind(long=1) if kind is cs.TopK else kind()} for kind in RULES]
     for choice in choices:
         sized = partial(backtest, frame, Crossing, cs.CalibratedSizer, choice)
         ours, fixed = side_by_side(sized, partial(backtest, frame, Crossing, bt.sizers.FixedSize), repeats=3)

@@ -51,7 +51,8 @@ def joint_solve():
 def main():
     for bars in 5000, 200_000:
         frame = market(bars)
-        for rule in [kind() for kind in RULES] + [cs.Kelly(tolerance={"drawdown": 0.3, "chance": 0.1})]:
+        rules = [kind(long=1) if kind is cs.TopK else kind() for kind in RULES]
+        for rule in [*rules, cs.Kelly(tolerance={"drawdown": 0.3, "chance": 0.1})]:
             name = "kelly with a tolerance" if getattr(rule, "tolerance", None) else rule.type
             show(
                 f"whole pipeline under {name}, a bar of {bars:,}",

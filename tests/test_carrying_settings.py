@@ -27,10 +27,7 @@ def weights(pipeline, frame=FRAME):
     return pipeline.update(frame)["target_weight"].to_numpy()
 
 
-EARLIER_DEFAULT = pytest.param(500, marks=pytest.mark.xfail(strict=True, reason="only today's default is recognised"))
-
-
-@pytest.mark.parametrize("window", ["auto", EARLIER_DEFAULT])
+@pytest.mark.parametrize("window", ["auto", 500], ids=["today", "earlier"])
 def test_a_written_out_default_that_reaches_your_class_is_pointed_out(window):
     written = {"model": Shrink, "min_history": 100, "window": window, "refit_every": 1}
     with pytest.warns(cs.SizingWarning, match=f"is given window={window}; for its own default, 20, delete that key"):

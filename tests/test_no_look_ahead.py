@@ -11,9 +11,11 @@ from calibrated_sizing import calibration, rules
 from calibrated_sizing.outcomes.events import EVENTS
 from calibrated_sizing.pipeline.settings import RunSettings
 from calibrated_sizing.pipeline.stream import Stream
+from calibrated_sizing.rules.base import BookRule
 
 CALIBRATORS = [kind().type for kind in calibration.CALIBRATORS]
-RULES = [kind().type for kind in rules.RULES] + [{"type": "kelly", "tolerance": {"drawdown": 0.3, "chance": 0.1}}]
+RULES = [kind(long=1) if kind is rules.TopK else kind() for kind in rules.RULES]
+RULES += [rules.Kelly(tolerance={"drawdown": 0.3, "chance": 0.1})]
 LIMITS = {"max_weight": 2, "max_gross": 3, "max_net": 2, "max_volatility": 0.3, "max_risk": 0.03}
 EVERY_CALIBRATOR = {"calibrators": {name: name for name in CALIBRATORS}, "label": {"horizon": 3}}
 EVERY_RULE = {"calibrators": {"t": "temperature"}, "rules": dict(enumerate(RULES)), "broker": {"fill": "close"}}
@@ -71,13 +73,15 @@ def test_changing_the_future_changes_no_past_order_of_the_sizer(sizing):
 @pytest.mark.parametrize("seed", range(33))
 def test_any_split_into_chunks_gives_the_same_decisions(seed):
     rng = np.random.default_rng(seed)
+    rule = RULES[seed % len(RULES)]
+    barriers = {} if isinstance(rule, BookRule) else {"take_profit": 0.02, "stop_loss": 0.02}
     settings = RunSettings(
         calibrator=CALIBRATORS[seed % len(CALIBRATORS)],
-        rule=RULES[seed % len(RULES)],
+        rule=rule,
         horizon=int(rng.integers(1, 7)),
         fill=str(rng.choice(["next_open", "close"])),
         pooled=bool(rng.integers(2)),
-        **[{}, LIMITS, {"take_profit": 0.02, "stop_loss": 0.02}][seed % 3],
+        **[{}, LIMITS, barriers][seed % 3],
     )
     frames = [market(700, seed, 1), market(700, seed + 1, 1)[100:], market(700, seed + 2, 1)[:500]][
         : rng.integers(1, 4)

@@ -38,7 +38,7 @@ def comparisons():
     calibrators |= {"none": {}, "fading": {"type": "platt", "half_life": 40, "min_history": 30}}
     yield "calibrators", run(ONE, calibrators=calibrators, label={"horizon": 2}, engine="fast")
     rules = {kind().type: {} for kind in RULES} | {"tolerant": cs.Kelly(tolerance={"drawdown": 0.3, "chance": 0.1})}
-    rules |= {"full": cs.Kelly(fraction=2)}
+    rules |= {"full": cs.Kelly(fraction=2), "top_k": cs.TopK(long=1)}
     yield "rules", run(ONE, calibrators=RAW, rules=rules, limits={"max_weight": 99}, engine="fast")
     rules = {"kelly": {}, "fixed": {}}
     for name, value in LIMITS.items():

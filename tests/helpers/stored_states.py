@@ -68,6 +68,15 @@ SETTINGS = {
     "joint": {"symbols": ("A", "B"), "max_volatility": 0.5, "horizon": 4, "take_profit": 0.02, "stop_loss": 0.02},
     "pooled": {"symbols": ("A", "B"), "pooled": True},
 }
+SINCE_FORMAT_2 = {
+    "score": {"score": "logit", "horizon": 2, "fill": "next_close"},
+    "models": {"symbols": ("A", "B"), "models": {"one": {"logit": "logit"}, "other": {"predicted_price": "open"}}},
+    "relative": {"symbols": ("A", "B"), "score": "logit", "relative": True},
+    "rebalance": {"rebalance": 4, "horizon": 4, "rule": cs.Kelly(prior_sharpe=1)},
+    "forecast": {"symbols": ("A", "B"), "score": "logit", "rule": "forecast"},
+    "top_k": {"symbols": ("A", "B"), "score": "logit", "rule": cs.TopK(long=1), "horizon": 3},
+}
+SETTINGS |= SINCE_FORMAT_2
 CASES = {name: partial(through_pipeline, **settings) for name, settings in SETTINGS.items()}
 CASES["brackets"] = partial(through_sizer, first_bracket=50)
 CASES["before_brackets"] = partial(through_sizer, first_bracket=210)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from cerebros import play
 from markets import SHARED, STORED, stacked
-from stored_states import CASES, COLUMNS, FOLLOWING, FRAMES, schema, schema_file
+from stored_states import CASES, COLUMNS, FOLLOWING, FRAMES, SINCE_FORMAT_2, schema, schema_file
 
 import calibrated_sizing as cs
 from calibrated_sizing.pipeline.state import FORMAT
@@ -29,8 +29,10 @@ def test_the_saved_schema_is_that_of_its_format():
     )
 
 
-@pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("state_format", range(1, FORMAT + 1))
+@pytest.mark.parametrize(
+    ("state_format", "case"),
+    [(number, case) for case in CASES for number in range(2 if case in SINCE_FORMAT_2 else 1, FORMAT + 1)],
+)
 def test_a_stored_state_continues_as_an_unbroken_run_did(state_format, case, tmp_path):
     expected, starts_afresh = stored(state_format, case, tmp_path), state_format == 1 and case not in WITHOUT_RECORD
     with warnings.catch_warnings(record=True) as caught:
