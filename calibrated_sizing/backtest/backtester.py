@@ -218,10 +218,16 @@ class Backtester:
         """Where symbols close at different times, each step holds only a part of a move that they share. Risk is then
         measured over the bars of the busiest."""
         figures = performance(equity, self.per_year)
-        if 2 < len(steps := self._busiest_steps) < len(equity) / 1.5:
+        if self.is_staggered:
+            steps = self._busiest_steps
             whole = performance(equity[steps], self.per_year * (len(steps) - 1) / (steps[-1] - steps[0]))
             figures |= {name: whole[name] for name in ("sharpe", "volatility")}
         return figures
+
+    @property
+    def is_staggered(self) -> bool:
+        """Whether the symbols close at different times."""
+        return 2 < len(self._busiest_steps) < (self.span.stop - self.span.start) / 1.5
 
     @cached_property
     def _busiest_steps(self) -> Ints:

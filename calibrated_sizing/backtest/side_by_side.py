@@ -176,6 +176,11 @@ class SideBySide:
         """Anything that changes how the figures should be taken."""
         notes = [*self.backtester.market.cautions, *self.backtester.leak_cautions()]
         notes += self.backtester.signal_cautions(next(iter(self.run_settings.values())))
+        if self.backtester.is_staggered and any(one.rule.is_joint for one in self.run_settings.values()):
+            notes.append(
+                "The symbols close at different times, so each is sized beside the others' older signals, and hedges "
+                "poorly. If you trade only after the last has closed, give them one stamp."
+            )
         notes += self.backtester.event_cautions() + self.config.engine_notes
         notes += [
             f"{name} takes the model at its word, so `prior_sharpe` does not apply to it."

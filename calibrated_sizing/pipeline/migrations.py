@@ -65,6 +65,8 @@ def _from_format_1(state: SavedState) -> SavedState:
     products = arrays[_PRODUCTS]
     if isinstance(products, np.ndarray) and len(products) > MOST_IN_FULL:
         arrays[_PRODUCTS] = from_products(products)
+    started = arrays.pop("weights.allocator.correlation.has_started")
+    arrays["weights.allocator.correlation.last_shocks"] = {"has_started": np.asarray(started)}
     records = {path: array for path, array in arrays.items() if isinstance(array, dict)}
     symbols, trades = records["outcomes.tracker.symbols"], records["outcomes.tracker.trades"]
     del records["weights.allocator.exposures"]["before"]  # it was set anew at each step

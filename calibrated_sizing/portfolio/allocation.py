@@ -14,7 +14,14 @@ from calibrated_sizing.outcomes.symbols import BarRisk
 from calibrated_sizing.outcomes.tracker import NO_DELISTINGS, Delisting, TradeLog
 from calibrated_sizing.outcomes.trade import Trade
 from calibrated_sizing.portfolio.beliefs import Beliefs
-from calibrated_sizing.portfolio.correlation import Correlation, CorrelationState, correlation_among, learn_step, times
+from calibrated_sizing.portfolio.correlation import (
+    Correlation,
+    CorrelationState,
+    LastShock,
+    correlation_among,
+    learn_step,
+    times,
+)
 from calibrated_sizing.portfolio.groups import cut_to_room, passes_groups_or_turnover, room_left
 from calibrated_sizing.portfolio.limits import (
     MAX_RISK,
@@ -28,10 +35,17 @@ from calibrated_sizing.portfolio.limits import (
     restrict,
 )
 from calibrated_sizing.portfolio.paper import Paper, aim_together, close_paper
-from calibrated_sizing.portfolio.pooling import weigh_symbols
 from calibrated_sizing.portfolio.positions import Target
 from calibrated_sizing.portfolio.problems import come_closest, size_jointly
-from calibrated_sizing.portfolio.track_record import TrackRecord, TrackSettings, aim_step, read_step, settle_step
+from calibrated_sizing.portfolio.track_record import (
+    TrackRecord,
+    TrackSettings,
+    aim_step,
+    close_round,
+    ends_round,
+    read_step,
+    settle_step,
+)
 from calibrated_sizing.rules.base import WORST_MOVE, Size
 
 TOGETHER, ALONE, BESIDE_HELD = range(3)
@@ -111,7 +125,7 @@ def allocate(
     exposures: Records[Exposure],
     correlation_state: Records[CorrelationState],
     products: Floats,
-    has_started: Floats,
+    shocks: Records[LastShock],
     track_settings: Records[TrackSettings],
     beliefs_row: Records[Beliefs],
     papers: Records[Paper],
@@ -137,11 +151,12 @@ def allocate(
                 close_paper(papers[delistings[gone].symbol])
             gone += 1
         if has_record:
-            settle_step(track, beliefs, papers, bars, risks, targets, start, end)
-        if len(papers) > 1:
-            weigh_symbols(papers, correlation_state, products, joint)
+            if ends_round(papers, bars, risks, start, end):
+                close_round(beliefs, papers, correlation_state, products, joint)
+            if settle_step(track, beliefs, papers, bars, risks, targets, start, end):
+                close_round(beliefs, papers, correlation_state, products, joint)
         if len(products) > 1 and sharing != BESIDE_HELD:
-            learn_step(correlation_state, products, has_started, bars[start:end], risks[start:end])
+            learn_step(correlation_state, products, shocks, bars[start:end], risks[start:end])
         if has_record:
             new = read_step(track, beliefs, papers, bars, risks, targets, signals, sizes, new, start, end)
             if (joint or track.is_neutral) and not _all_hold(targets, start, end):

@@ -23,6 +23,7 @@ from calibrated_sizing.outcomes.symbols import BarRisk, Symbol, describe_risk, t
 from calibrated_sizing.portfolio.correlation import (
     Correlation,
     CorrelationState,
+    LastShock,
     correlation_among,
     decorrelated,
     learn_step,
@@ -141,7 +142,7 @@ def _blend_steps(
     lives: Ints,
     correlation_state: Records[CorrelationState],
     correlation_products: Floats,
-    has_started: Floats,
+    shocks: Records[LastShock],
     horizon: int,
     fills_next_open: bool,
     fills_next_close: bool,
@@ -177,7 +178,7 @@ def _blend_steps(
             _learn_books(clock, models, information, filled[numbers], moves[rows], correlation, years / _MEMORY_YEARS)
             _set_slopes(clock, models, information, years)
         if len(symbols) > 1:
-            learn_step(correlation_state, correlation_products, has_started, bars[start:end], risks[start:end])
+            learn_step(correlation_state, correlation_products, shocks, bars[start:end], risks[start:end])
         for row in range(start, end if fills_next_close else start):
             filled[bars[row].symbol] = held[bars[row].symbol]
         _blend_step(

@@ -1,6 +1,6 @@
 """The symbols' correlation, from past returns in units of their own volatility.
 
-A symbol with no return at a step (a holiday, a late start) is given the one that the average correlation
+A symbol with no return in a round (a holiday, a late start) is given the one that the average correlation
 would predict, with that prediction's variance. So the matrix stays positive definite, and a newcomer
 starts out as correlated as the others are.
 
@@ -43,36 +43,48 @@ class CorrelationState(Record):
     steps: float
     started: float
     """How many symbols have had a return."""
+    waiting: int
+    """How many have one in the round still open."""
+
+
+class LastShock(Record):
+    has_started: float
+    shock: float
+    """Its shock in the round still open, or NaN."""
 
 
 class Correlation(Stateful):
     """`products` holds the fading mean of each pair's shocks multiplied together, or a factor model of that."""
 
-    SAVED = ("state", "products", "has_started")
+    SAVED = ("state", "products", "last_shocks")
 
     def __init__(self, symbols: int) -> None:
         self.state = CorrelationState.one(average=_PRIOR_AVERAGE)
         self.products = np.zeros((symbols, symbols if symbols <= MOST_IN_FULL else COLUMNS))
-        self.has_started = np.zeros(symbols)
+        self.last_shocks = LastShock.one(shock=np.nan).repeat(symbols)
 
     def learn(self, bars: Records[Bar], risks: Records[BarRisk]) -> None:
         if len(self.products) > 1:
             _learn_steps(*self.arrays, bars, risks)
 
     @property
-    def arrays(self) -> tuple[Records[CorrelationState], Floats, Floats]:
-        return self.state, self.products, self.has_started
+    def arrays(self) -> tuple[Records[CorrelationState], Floats, Records[LastShock]]:
+        return self.state, self.products, self.last_shocks
 
 
 @compiled
 def _learn_steps(
-    state: Records[CorrelationState], products: Floats, has_started: Floats, bars: Records[Bar], risks: Records[BarRisk]
+    state: Records[CorrelationState],
+    products: Floats,
+    last_shocks: Records[LastShock],
+    bars: Records[Bar],
+    risks: Records[BarRisk],
 ) -> None:
     """`learn_step` for each step of these bars."""
     start = 0
     while start < len(bars):
         end = end_of_step(bars, start)
-        learn_step(state, products, has_started, bars[start:end], risks[start:end])
+        learn_step(state, products, last_shocks, bars[start:end], risks[start:end])
         start = end
 
 
@@ -80,24 +92,43 @@ def _learn_steps(
 def learn_step(
     states: Records[CorrelationState],
     products: Floats,
-    has_started: Floats,
+    last_shocks: Records[LastShock],
     bars: Records[Bar],
     risks: Records[BarRisk],
 ) -> None:
-    """Take in the shocks of one step's bars, which are known at its close."""
+    """Take in the shocks of one step's bars, which are known at its close.
+
+    A round of shocks is learned once every symbol has one, or one has another. So symbols that close at different
+    times are still compared.
+    """
     state = states[0]
-    shocks = np.full(len(products), np.nan)
+    rows = [row for row in range(len(bars)) if math.isfinite(risks[row].shock)]
+    for row in rows:
+        if not math.isnan(last_shocks[bars[row].symbol].shock):
+            _learn_round(state, products, last_shocks)
+    for row in rows:
+        last = last_shocks[bars[row].symbol]
+        last.shock = min(max(risks[row].shock, -_LARGEST_SHOCK), _LARGEST_SHOCK)
+        state.started += 1 - last.has_started
+        last.has_started = 1.0
+        state.waiting += 1
+    if state.waiting >= max(state.started, 2):
+        _learn_round(state, products, last_shocks)
+
+
+@compiled
+def _learn_round(state: CorrelationState, products: Floats, last_shocks: Records[LastShock]) -> None:
+    """Learn the shocks that wait in `last_shocks`, and start another round."""
+    shocks = np.empty(len(last_shocks))
     present = total = square = 0.0
-    for row in range(len(bars)):
-        if math.isfinite(risks[row].shock):
-            symbol = bars[row].symbol
-            shock = min(max(risks[row].shock, -_LARGEST_SHOCK), _LARGEST_SHOCK)
-            state.started += 1 - has_started[symbol]
-            has_started[symbol] = 1.0
-            shocks[symbol] = shock
+    for number in range(len(last_shocks)):
+        shocks[number] = last_shocks[number].shock
+        last_shocks[number].shock = np.nan
+        if not math.isnan(shocks[number]):
             present += 1
-            total += shock
-            square += shock * shock
+            total += shocks[number]
+            square += shocks[number] * shocks[number]
+    state.waiting = 0
     if present < 2:
         return
     state.steps += 1

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from calibrated_sizing._support.compiled import Flags, inlined
+from calibrated_sizing._support.compiled import Flags, Floats, inlined
 from calibrated_sizing._support.records import Record, Records
 from calibrated_sizing._support.saved import Stateful
 from calibrated_sizing.data.bars import NOT_YET, Bar
@@ -23,6 +23,7 @@ from calibrated_sizing.portfolio.beliefs import (
     set_leverages,
     set_scale,
 )
+from calibrated_sizing.portfolio.correlation import CorrelationState
 from calibrated_sizing.portfolio.paper import (
     BOOKS,
     OWN,
@@ -34,6 +35,7 @@ from calibrated_sizing.portfolio.paper import (
     read_signal,
     trade_book,
 )
+from calibrated_sizing.portfolio.pooling import weigh_symbols
 from calibrated_sizing.portfolio.positions import Target
 from calibrated_sizing.rules.base import NO_LIMIT, Size
 
@@ -62,6 +64,19 @@ class TrackRecord(Stateful):
 
 
 @inlined
+def ends_round(papers: Records[Paper], bars: Records[Bar], risks: Records[BarRisk], start: int, end: int) -> bool:
+    """Whether the step in rows `start` to `end` brings a symbol's second return in this round.
+
+    A round waits for every symbol, or until then. So symbols that close at different times are still judged as one
+    portfolio.
+    """
+    is_second = False
+    for row in range(start, end):
+        is_second |= papers[bars[row].symbol].is_settled != 0 and not risks[row].events & IS_REPEATED
+    return is_second
+
+
+@inlined
 def settle_step(
     settings: TrackSettings,
     beliefs: Beliefs,
@@ -71,17 +86,8 @@ def settle_step(
     targets: Records[Target],
     start: int,
     end: int,
-) -> None:
-    """Add the returns of the step in rows `start` to `end` to the round, and judge each round that is complete.
-
-    A round waits for every symbol, or until one has another bar. So symbols that close at different times, or are
-    given one at a time, are still judged as one portfolio.
-    """
-    is_late = False
-    for row in range(start, end):
-        is_late |= papers[bars[row].symbol].is_settled != 0 and not risks[row].events & IS_REPEATED
-    if is_late:
-        _close_round(beliefs, papers)
+) -> bool:
+    """Add the returns of the step in rows `start` to `end` to the round. Returns whether every symbol now has one."""
     beliefs.time = bars[start].time
     if beliefs.first_time == NOT_YET:
         beliefs.first_time = beliefs.time
@@ -105,13 +111,17 @@ def settle_step(
     listed = 0
     for number in range(len(papers)):
         listed += papers[number].close != 0
-    if 0 < listed <= beliefs.settled:
-        _close_round(beliefs, papers)
+    return 0 < listed <= beliefs.settled
 
 
 @inlined
-def _close_round(beliefs: Beliefs, papers: Records[Paper]) -> None:
+def close_round(
+    beliefs: Beliefs, papers: Records[Paper], state: Records[CorrelationState], products: Floats, is_joint: bool
+) -> None:
+    """Judge the books, and each symbol, on the round's returns."""
     judge_round(beliefs)
+    if len(papers) > 1:
+        weigh_symbols(papers, state, products, is_joint)
     beliefs.settled = 0
     for number in range(len(papers)):
         papers[number].is_settled = False
