@@ -133,7 +133,7 @@ class ForecastStage(Stateful):
         calibrator = settings.chosen_calibrator.in_run(settings.horizon, symbols // groups, _stretch(settings, symbols))
         self._trusts_model = calibrator.trusts_model
         self._span = calibrator.move_span if settings.kind.is_score else 0.0
-        self.learners = [calibrator.start(settings.classes) for _ in range(groups)]
+        self.learners = [calibrator.start(settings.kind.classes) for _ in range(groups)]
 
     def forecast(self, observation: Observation) -> Records[Forecast]:
         def ask(group: Group, signals: Records[Trade]) -> Records[Reply]:
