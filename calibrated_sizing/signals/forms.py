@@ -117,6 +117,12 @@ def form_among(names: Collection[Any]) -> Form | None:
     return next((form for form in FORMS if form.key in names), None)
 
 
+def form_in_file(names: Collection[str]) -> Form | None:
+    """The first form with a column of its name, whatever its case and punctuation."""
+    plain_names = set(map(plain, names))
+    return next((form for form in FORMS if plain(form.key) in plain_names), None)
+
+
 def _holds_calls(table: Table, column: int) -> bool:
     first = trimmed(table.keep(np.arange(len(table)) < 1000), column).to_pylist()
     return not np.isnan(_from_calls(first)).all()
