@@ -161,7 +161,9 @@ def _find(strategy: Any, feed: Any, source: Source, form: Form | None) -> _Reade
         line = getattr(feed.lines, source)
         return _Reader(partial(line.__getitem__, 0), partial(adapter.whole_line, line))
     # A strategy's own `side` attribute is common, and is not a signal unless it is named.
-    found = getattr(strategy, source, None) if source != "side" else None
+    # Nor are backtrader's methods: a column may well be called `buy` or `sell`.
+    is_inherited = hasattr(bt.Strategy, source) and getattr(type(strategy), source) is getattr(bt.Strategy, source)
+    found = None if source == "side" or is_inherited else getattr(strategy, source, None)
     if isinstance(found, bt.LineRoot):
         return _Reader(partial(found.__getitem__, 0)) if feed is strategy.datas[0] else None
     if callable(found):
