@@ -36,6 +36,10 @@ SETTINGS = (*RunSettings.model_fields, "side", "state")
 _BUFFERED_ROWS = 4096
 
 
+def _owner(standalone: bool) -> str:
+    return "CalibratedSizer" if standalone else "CalibratedStrategy"
+
+
 class FeedPipeline:
     def __init__(
         self, strategy: Any, settings: Mapping[str, Any], standalone: bool = False, plan: Decisions | None = None
@@ -48,7 +52,11 @@ class FeedPipeline:
         if plan:  # the feeds hold the scores as they were used
             self._make_readers([(Logit(), "logit")], side, None)
         else:
-            self._make_readers(sources or [(Logit(), "logit")], side, settings.get("models"))
+            try:
+                self._make_readers(sources or [(Logit(), "logit")], side, settings.get("models"))
+            except InputError:
+                RunSettings.parse(settings, _owner(standalone))  # a mistyped key is the likelier cause
+                raise
         self.settings = self._make_settings(settings, standalone)
         self._kind = self.settings.kind
         broker_rules.check_equity_is_right(strategy.broker, strategy.datas)
@@ -99,7 +107,7 @@ class FeedPipeline:
                 raise InputError(f"models.{name}: no feed has {sources[number][1]!r}; add that column, or correct it")
 
     def _make_settings(self, settings: dict[str, Any], standalone: bool) -> RunSettings:
-        owner = "CalibratedSizer" if standalone else "CalibratedStrategy"
+        owner = _owner(standalone)
         with_sides = [one.has_sides for one in self.readers]
         if any(with_sides):
             settings["signal"] = "trade"
