@@ -37,6 +37,8 @@ class Stream(Stateful):
                 "The calibrator `none` takes the model at its word, and ignores `prior_sharpe`", SizingWarning, 3
             )
         self._unchecked = 0
+        self._first_chunks: list[Records[Bar]] | None = []
+        """Kept until the first check, since a bar at a time is too few to judge."""
         self._said: set[int] = set()
         self._start_stages()
         self.latest = BLANK_TRACE.repeat(len(symbols))
@@ -79,13 +81,17 @@ class Stream(Stateful):
             for caution in event_cautions(observation.log, self.symbols):
                 warnings.warn(caution, SizingWarning, stacklevel=4)
         self._unchecked += len(bars)
+        if self._first_chunks is not None and 0 < len(bars) < _BARS_BETWEEN_CHECKS:
+            self._first_chunks.append(bars)
         if self._unchecked >= _BARS_BETWEEN_CHECKS:
             self._warn_of_suspicions(bars)
         return decisions, rows
 
     def _warn_of_suspicions(self, bars: Records[Bar]) -> None:
         """Each kind is said once."""
-        self._unchecked = 0
+        if self._first_chunks and len(bars) < _BARS_BETWEEN_CHECKS:
+            bars = cast("Records[Bar]", np.concatenate(self._first_chunks))
+        self._unchecked, self._first_chunks = 0, None
         found = price_cautions(bars, self.settings), reversal_cautions(self.outcomes.overlaps)
         for kind, cautions in enumerate(found):
             if cautions and kind not in self._said:
