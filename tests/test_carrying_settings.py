@@ -27,11 +27,17 @@ def weights(pipeline, frame=FRAME):
     return pipeline.update(frame)["target_weight"].to_numpy()
 
 
-@pytest.mark.parametrize("window", ["auto", 500], ids=["today", "earlier"])
-def test_a_written_out_default_that_reaches_your_class_is_pointed_out(window):
-    written = {"model": Shrink, "min_history": 100, "window": window, "refit_every": 1}
-    with pytest.warns(cs.SizingWarning, match=f"is given window={window}; for its own default, 20, delete that key"):
-        cs.Pipeline(calibrator=written)
+WRITTEN = {"model": Shrink, "min_history": 100, "refit_every": 1}
+
+
+def test_a_written_out_default_that_reaches_your_class_is_pointed_out():
+    with pytest.warns(cs.SizingWarning, match="is given window=500; for its own default, 20, delete that key"):
+        cs.Pipeline(calibrator=WRITTEN | {"window": 500})
+
+
+def test_an_auto_window_leaves_your_class_its_own():
+    decisions = cs.Pipeline(calibrator=WRITTEN | {"window": "auto"}).update(FRAME)
+    assert decisions["probability"].iloc[-1] == pytest.approx(0.5 + 1 / 20)
 
 
 def test_a_state_file_refuses_your_class_built_another_way(tmp_path):

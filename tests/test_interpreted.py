@@ -22,7 +22,8 @@ def test_kernels_give_the_same_results_as_plain_python(tmp_path):
             np.testing.assert_array_equal(plain[name], values, err_msg=name)
             limits |= set(values)
         else:
-            # Under a net limit, rounding changes the joint solve's path, and so where within its tolerance it stops.
-            atol = 1e-5 if name == "max_net: decisions" else 1e-9
+            # Under a limit on a total, rounding changes where within its tolerance the joint solve stops.
+            atol = 1e-5 if name.startswith(("max_net", "relative")) and "decisions" in name else 1e-9
+            atol = 1e-7 if name in ("max_turnover: decisions", "groups: decisions") else atol
             np.testing.assert_allclose(plain[name], values, rtol=1e-9, atol=atol, err_msg=name)
     assert limits == set(LIMITS), "every limit should bind somewhere; add a run to every_kernel.py"

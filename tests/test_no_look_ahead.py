@@ -5,8 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from cerebros import cerebro_for, play
-from markets import as_bars, eventful, market, run
+from markets import as_bars, eventful, market, run, stacked
+from outputs import FORMS, in_every_form, label_for
 
+import calibrated_sizing as cs
 from calibrated_sizing import calibration, rules
 from calibrated_sizing.outcomes.events import EVENTS
 from calibrated_sizing.pipeline.settings import RunSettings
@@ -38,6 +40,37 @@ def test_changing_the_future_changes_no_past_decision(settings, events_at):
     cut = frames["A"].index[260]
     changed = {name: pd.concat([frame[frame.index < cut], market(400, 2)[cut:]]) for name, frame in frames.items()}
     changed["B"] = changed["B"][changed["B"].index < cut]
+    assert_the_past_is_alike(frames, changed, cut, settings)
+
+
+FILLS = ["next_open", "close", "next_close"]
+BOOKS = [rules.Kelly(prior_sharpe=1), rules.ScaledForecast(), rules.TopK(long=1, short=1)]
+
+
+def changing_universe(seed):
+    a, b, c = (market(330, seed + number, skill=1) for number in range(3))
+    return in_every_form({"A": a, "B": b[20:].drop(b.index[50::17]), "C": c, "D": market(200, seed + 3, skill=1)})
+
+
+@pytest.mark.parametrize("relative", [False, True], ids=["outright", "relative"])
+@pytest.mark.parametrize("form", FORMS)
+def test_changing_the_future_changes_no_past_decision_in_any_form(form, relative):
+    frames, later = changing_universe(0), changing_universe(7)
+    cut = frames["A"].index[260]
+    changed = {name: pd.concat([one[one.index < cut], later[name][cut:]]) for name, one in frames.items()}
+    changed["B"] = changed["B"][changed["B"].index < cut]
+    settings = {
+        "signals": FORMS[form],
+        "label": label_for(form) | {"relative": relative},
+        "calibrators": {"raw": "none", "t": "temperature"},
+        "rules": dict(enumerate(BOOKS)),
+        "broker": {"fill": FILLS[(list(FORMS).index(form) + relative) % 3]},
+        "engine": "fast",
+    }
+    assert_the_past_is_alike(frames, changed, cut, settings)
+
+
+def assert_the_past_is_alike(frames, changed, cut, settings):
     before, after = (run(one, **settings) for one in (frames, changed))
     first, second = (one.decisions.query("time < @cut", local_dict={"cut": cut}) for one in (before, after))
     pd.testing.assert_frame_equal(first.reset_index(drop=True), second.reset_index(drop=True), check_exact=True)
@@ -110,6 +143,19 @@ def test_any_split_gives_the_same_track_record_through_events_and_on_a_schedule(
     whole = assert_any_split_is_alike(settings, "abc", bars, rng)
     assert whole["target_weight"].any()
     assert np.bitwise_or.reduce(whole["events"]) == 2 ** (len(EVENTS) - 1) - 1, "every event should be named"
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("form", FORMS)
+def test_any_split_gives_the_same_decisions_in_any_form(form, seed):
+    rng, frames = np.random.default_rng([seed, len(form)]), changing_universe(seed)
+    settings = FORMS[form] | label_for(form) | {"rule": BOOKS[seed % 3], "relative": seed >= 3}
+    settings |= {"fill": str(rng.choice(FILLS)), "rebalance": SCHEDULES[rng.integers(len(SCHEDULES))]}
+    bars, pipeline = stacked(frames).sort_index(kind="stable"), cs.Pipeline(list(frames), **settings)
+    chunks = np.cumsum(~bars.index.duplicated() & (rng.random(len(bars)) < 0.1))
+    parts = pd.concat([pipeline.update(part) for _, part in bars.groupby(chunks)], ignore_index=True)
+    pd.testing.assert_frame_equal(parts, cs.Pipeline(list(frames), **settings).update(bars), check_exact=True)
+    assert parts["target_weight"].any()
 
 
 def assert_any_split_is_alike(settings, names, bars, rng):

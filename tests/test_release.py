@@ -21,7 +21,10 @@ def test_the_manual_lists_every_setting_and_public_name():
 def test_what_format_1_stored_still_opens(tmp_path):
     pipeline = cs.Pipeline.load(STORED / "state-1.npz")
     unbroken = cs.Pipeline(horizon=3).update(market(200, skill=1))[150:].reset_index(drop=True)
-    pd.testing.assert_frame_equal(pipeline.update(market(200, skill=1)), unbroken)
+    continued = pipeline.update(market(200, skill=1))
+    pd.testing.assert_frame_equal(continued.loc[:, :"loss"], unbroken.loc[:, :"loss"])
+    # Its track record starts afresh, and the scores' centre is taken from those that had resolved.
+    pd.testing.assert_series_equal(continued["edge"], unbroken["edge"], atol=1e-4)
     changes = {"prices.path": market(300), "signals.path": market(300)}
     assert list(cs.run(STORED / "config-1.yaml", changes).summary.index) == ["raw/kelly", "temperature/kelly"]
     with open_store(shutil.copy(STORED / "sweep-1.sqlite", tmp_path / "sweep.sqlite")) as store:

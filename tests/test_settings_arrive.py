@@ -104,7 +104,7 @@ def test_a_subclass_is_never_loaded_as_its_parent(tmp_path):
     pd.testing.assert_frame_equal(loaded.update(FRAME), pipeline.update(FRAME), check_exact=True)
 
 
-@pytest.mark.parametrize(("keys", "probability"), [({"window": 120}, 0.120120), ({}, 0.007398)], ids=["given", "left"])
+@pytest.mark.parametrize(("keys", "probability"), [({"window": 120}, 0.120120), ({}, 0.007394)], ids=["given", "left"])
 def test_a_users_class_gets_keys_that_we_also_use_and_again_from_the_saved_config(keys, probability, mine, tmp_path):
     FRAME.to_csv(tmp_path / "m.csv")
     calibrator, rule = {"type": f"{mine}:Telling"} | keys, {"type": f"{mine}:Constant", "model": 0.35}

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from cerebros import cerebro_for, play
 from markets import eventful, market, predictions, raw_fixed, run
+from outputs import FORMS, in_every_form, label_for
 from scipy.special import expit
 
 import calibrated_sizing as cs
@@ -56,6 +57,13 @@ def comparisons():
     rules = {"kelly": {}, "informed": cs.Kelly(prior_sharpe=1, hold_drift=True)}
     for rebalance in "every_bar", "signals", "weekly", 3:
         yield f"events, {rebalance}", run(events, rules=rules, rebalance=rebalance, **settings)
+    frames = in_every_form(THREE)
+    for form, keys in FORMS.items():
+        yield f"form {form}", run(frames, signals=keys, label=label_for(form), **settings)
+    rules = {"kelly": {}, "forecast": {}, "top_k": {"long": 1, "short": 1}}
+    settings |= {"calibrators": RAW | settings["calibrators"], "label": {"horizon": 2, "relative": True}}
+    for form, fill in ("score", "next_open"), ("models", "next_close"):
+        yield f"relative {form}", run(frames, signals=FORMS[form], rules=rules, broker={"fill": fill}, **settings)
 
 
 def enter_with_brackets(strategy):

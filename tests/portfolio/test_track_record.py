@@ -4,7 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
-from markets import as_bars, by_symbol, panel, run, stacked
+from markets import as_bars, by_symbol, market, panel, raw_fixed, run, stacked
 
 import calibrated_sizing as cs
 from calibrated_sizing.pipeline.settings import RunSettings
@@ -133,7 +133,7 @@ def test_costs_above_every_edge_send_no_order(rule):
 
 
 def test_noise_is_rarely_convincing():
-    peaks = [decided(panel(3, 1500, seed), cost=0, horizon=1 + seed % 5)["evidence"].max() for seed in range(100)]
+    peaks = [decided(panel(3, 1500, seed), cost=0, horizon=1 + seed % 5)["evidence"].max() for seed in range(200)]
     assert np.mean(np.array(peaks) >= np.log(20)) < 0.05
     assert decided(panel(3, 1500, edge=0.1), cost=0)["evidence"].max() > np.log(20)
 
@@ -172,3 +172,55 @@ def test_weights_within_limits_are_the_closest_portfolio(limits):
         cp.Problem(cp.Minimize(distance), [*within, cp.abs(cp.sum(weights)) <= (settings.max_net or 1e3)]).solve()
         np.testing.assert_allclose(rows["target_weight"], weights.value, atol=1e-3)
         assert np.abs(rows["target_weight"] - aims).max() > 0.01
+
+
+@pytest.mark.parametrize("rate", ["borrow_rate", "financing_rate"])
+def test_interest_lowers_the_record(rate):
+    frames, settings = panel(4, 1200, edge=0.1), {"calibrators": {"t": "temperature"}, "limits": LOOSE}
+    free, dear = (run(frames, **settings, broker={rate: one}, engine="fast").decisions.iloc[-1] for one in (0, 0.1))
+    assert 0 < dear["record_sharpe"] < free["record_sharpe"] - 0.1
+    assert dear["evidence"] < free["evidence"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "logit"),
+    [({"long_only": True}, None), ({}, 1.0), ({"calibrator": "isotonic"}, None)],
+    ids=["long only", "constant", "isotonic"],
+)
+def test_drift_is_not_evidence(settings, logit):
+    for seed in range(4):
+        frames = panel(4, 2000, seed, drift=0.12)
+        if logit:
+            frames = {name: frame.assign(logit=logit) for name, frame in frames.items()}
+        assert not (decided(frames, **settings)["evidence"].iloc[-1] > np.log(5)), seed
+
+
+def test_noise_on_minute_bars_usually_takes_little_risk():
+    volatilities = []
+    for seed in range(6):
+        frame = market(20_000, seed, skill=0, volatility=0.0005, freq="min")
+        weights = cs.Pipeline(cost=0, **LOOSE).update(frame)["target_weight"].to_numpy()
+        volatilities.append((weights * frame["open"].pct_change().shift(-2)).std() * (365 * 1440) ** 0.5)
+    assert np.median(volatilities) < 0.1
+
+
+def staggered(frames):
+    return {name: frame.shift(number, "h") for number, (name, frame) in enumerate(frames.items())}
+
+
+@pytest.mark.parametrize("key", ["logit", "score"])
+def test_symbols_that_close_at_different_times_are_not_taken_for_a_new_model(key):
+    for seed in range(4):
+        frames = {
+            name: frame.assign(logit=frame["logit"] * scale)
+            for (name, frame), scale in zip(panel(8, 1000, seed).items(), np.geomspace(0.3, 3, 8), strict=True)
+        }
+        assert "retrained" not in set(decided(staggered(frames), **{key: "logit"})["event"])
+
+
+def test_their_volatility_is_that_of_daily_returns():
+    frames = staggered(panel(8, 800, correlation=0.8))
+    frames = {name: frame.assign(logit=1.0) for name, frame in frames.items()}
+    comparison = run(frames, **raw_fixed(0.1), engine="fast")
+    daily = comparison.equity["raw/fixed"].resample("D").last().pct_change()
+    assert comparison.summary["volatility"].item() == pytest.approx(daily.std() * 365**0.5, rel=0.05)

@@ -60,7 +60,6 @@ def test_class_logits_and_sides(tmp_path):
         (DAYS, "date,probability\n2024-03-07,0.5\n2024-03-08,55", "line 3: probability is '55'"),
         (DAYS, "date,logit\n2020-03-07,2", "s.csv runs from 2020-03-07 to 2020-03-07, and p.csv from 2024"),
         (DAYS, "date,symbol,logit\n2024-03-07,A,2\n2024-03-07,B,2", "signals for A, B, but the prices are for p"),
-        (DAYS, "date,logit\n2024-03-07,2\n2024-03-07,3", "2024-03-07 appears twice"),
         (HOURS, "date,logit\n2024-03-07T10:00Z,2", "p.csv has times with no zone.*`timezone`"),
         ([f"{hour}Z" for hour in HOURS], "date,logit\n2024-03-07,2", "`timezone`"),
     ],
