@@ -41,10 +41,10 @@ def replay(frame, name):
 def statistics_and_report():
     def parts():
         made = []
-        return once(lambda: made.append(cs.run(ROOT / "configs/quickstart.yaml"))), once(made[0].report)
+        return once(lambda: made.append(cs.run(ROOT / "configs/nasdaq.yaml"))), once(made[0].report)
 
     backtests, report = np.min([parts() for _ in range(4)], axis=0)
-    show("quickstart: statistics and report", report, backtests, "its backtests")
+    show("the NASDAQ example: statistics and report", report, backtests, "its backtests")
 
 
 def large(frame, name):
@@ -65,7 +65,6 @@ def many_symbols(symbols):
     """From a CSV file to the summary, equity and weights, with a signal on every bar."""
     with tempfile.TemporaryDirectory() as folder:
         settings = {"broker": {"cash": 1e8, "commission": 0.00001}, "limits": {"max_weight": 0.01}}
-        settings |= {"rules": {"kelly": {"joint": False}}}
         config = write_config(folder, universe(2520, symbols), engine="fast", **settings)
         for calibrators in {"adaptive": "adaptive"}, {"raw": "none", "adaptive": "adaptive"}:
             work = (
