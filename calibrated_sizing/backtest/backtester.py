@@ -26,7 +26,7 @@ from calibrated_sizing.pipeline.stages import Decisions
 from calibrated_sizing.portfolio.limits import LIMITS
 from calibrated_sizing.portfolio.positions import Target
 from calibrated_sizing.rules.base import NO_LIMIT
-from calibrated_sizing.signals.suspicions import price_cautions
+from calibrated_sizing.signals.suspicions import column_cautions
 
 _SAMPLED_STEPS = 300
 _BELIEVABLE_SKILL = 0.15
@@ -97,7 +97,8 @@ class Backtester:
         return event_cautions(self.history.events, self.market.symbols, self.market.zone)
 
     def signal_cautions(self, settings: RunSettings) -> list[str]:
-        return price_cautions(self.market.bars, settings) + self.history.reversal_cautions
+        found = column_cautions(self.market.bars, self.market.model_scores, settings, settings.relative)
+        return found + self.history.reversal_cautions
 
     def model_weights(self) -> Floats:
         """At each time step, with a column for each model."""

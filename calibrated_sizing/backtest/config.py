@@ -31,7 +31,7 @@ from calibrated_sizing.portfolio.schedule import Rebalance
 from calibrated_sizing.rules import AnyRule
 from calibrated_sizing.rules.kelly import Kelly
 from calibrated_sizing.signals.kinds import SignalKind
-from calibrated_sizing.signals.outputs import OUTPUT_KEYS
+from calibrated_sizing.signals.outputs import OUTPUT_KEYS, Output
 from calibrated_sizing.signals.reading import load_signals
 from calibrated_sizing.signals.source import Signals, SignalSource
 
@@ -236,11 +236,20 @@ def sizer_settings(config: ConfigLike, run: str | None = None) -> dict[str, Any]
     sides = {source.side for source in by_symbol(loaded.signals).values()}
     settings = run_settings[name].changed(
         account=loaded.account.changed(instruments=named | loaded.instruments),
+        usual_output=_usual_output(next(iter(by_symbol(loaded.signals).values()))),
         usual_side=sides.pop() if sides in ({"long"}, {"short"}) else None,
     )
     # Left out where they say nothing, so that the caller can pass them beside these.
-    unsaid = {key for key in ("cost", "usual_side", "reverse", *OUTPUT_KEYS) if not getattr(settings, key)}
+    unsaid = {
+        key for key in ("cost", "usual_side", "usual_output", "reverse", *OUTPUT_KEYS) if not getattr(settings, key)
+    }
     return {key: value for key, value in settings if key not in unsaid}
+
+
+def _usual_output(source: SignalSource) -> Output | None:
+    """Not as `logit` itself, which a caller may pass beside the other settings."""
+    form = source.form
+    return Output(**{form.key: getattr(source, form.key)}) if form and not form.is_score else None
 
 
 def _with_setting(content: Any, key: str, value: Any, shorthand: str) -> dict[str, Any]:

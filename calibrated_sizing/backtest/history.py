@@ -45,8 +45,8 @@ class SignalHistory:
         carried = np.empty(0, np.int64)
         bars: list[Any] = []
         risks: list[Any] = []
-        for chunk, (log, groups, payoffs, *_, overlaps) in zip(chunks, observations, strict=True):
-            self.reversal_cautions = reversal_cautions(overlaps)
+        for chunk, (log, groups, payoffs, *_, skills) in zip(chunks, observations, strict=True):
+            self.reversal_cautions = reversal_cautions(skills())
             new = log.signals
             self.signals.add(
                 **{name: new[name] for name in ("score", "side", "time")},

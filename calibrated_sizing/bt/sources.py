@@ -19,6 +19,9 @@ def take_sources(strategy: Any, settings: dict[str, Any]) -> list[tuple[Form, So
         return sources
     forms = [form for form in FORMS if form.is_score and any(_has_column(feed, form) for feed in strategy.datas)]
     has_logits = hasattr(strategy, "logit") or any(_has_logits(feed) for feed in strategy.datas)
+    usual = settings.get("usual_output")
+    if isinstance(usual, Output) and usual.form and not has_logits:
+        return [(usual.form, getattr(usual, usual.form.key))]
     if forms and (settings.get("signal") == "score" or not has_logits):
         settings[forms[0].key] = forms[0].key
         return [(forms[0], forms[0].key)]

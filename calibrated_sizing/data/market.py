@@ -1,13 +1,13 @@
 """Prices and signals, joined into the pipeline's bars."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from calibrated_sizing._support.compiled import Floats, Ints
+from calibrated_sizing._support.compiled import Flags, Floats, Ints
 from calibrated_sizing._support.errors import InputError, listed
 from calibrated_sizing._support.records import Records
 from calibrated_sizing.data.bars import NEVER, PRICES, Bar, build_bars, in_time_order, interleave
@@ -26,6 +26,8 @@ class SignalFile(NamedTuple):
     by_symbol: dict[str, Series]
     timezone: str | None
     cautions: list[str]
+    are_prices: Sequence[bool] = ()
+    """For each model, whether its score is the log of a predicted price."""
 
 
 class Market(NamedTuple):
@@ -53,6 +55,7 @@ def load_market(price_sources: Prices, signal_files: Iterable[SignalFile]) -> Ma
         signals |= _named(file.by_symbol, file.symbol)
         cautions += file.cautions
         zones.add(file.timezone)
+        are_prices = np.array(file.are_prices, bool)
     pa.default_memory_pool().release_unused()  # it would keep several times the files' size
     prices, signals = _pair(prices, signals)
     zones.discard(None)
@@ -67,6 +70,8 @@ def load_market(price_sources: Prices, signal_files: Iterable[SignalFile]) -> Ma
         columns |= {"time": clocks[symbol], "symbol": number}
         if symbol in signals:
             columns |= _signal_columns(clocks[symbol], series, signals[symbol], zone_name, cautions)
+            if are_prices.any() and "quoted_close" in series.values:
+                _adjust_predictions(columns.get("models", columns["score"][:, None]), are_prices, series, cautions)
         if "models" in columns:
             model_scores[symbol] = columns.pop("models")
         cautions.extend(split_cautions(symbol, series))
@@ -91,6 +96,15 @@ def load_market(price_sources: Prices, signal_files: Iterable[SignalFile]) -> Ma
     )
     volumes = tuple(series.values["volume"] for series in prices.values())
     return Market(bars, symbols, volumes, zone, summary, tuple(dict.fromkeys(cautions)), _joined(model_scores, clocks))
+
+
+def _adjust_predictions(scores: Floats, are_prices: Flags, prices: Series, cautions: list[str]) -> None:
+    """Adjust, as their bars were, predictions of the quoted price. Left alone, they would tell of dividends to come."""
+    adjusted, quoted = np.log(prices.values["close"]), np.log(prices.values["quoted_close"])
+    for logs in (scores[:, number] for number in np.flatnonzero(are_prices)):
+        if np.nansum(np.abs(logs - quoted)) < np.nansum(np.abs(logs - adjusted)):
+            logs += adjusted - quoted
+            cautions.append("The predicted prices follow the closes as quoted, so they were adjusted as those were.")
 
 
 def _joined(model_scores: dict[str, Floats], clocks: dict[str, Ints]) -> Floats | None:

@@ -33,7 +33,8 @@ def read_prices(source: str | os.PathLike[str] | pd.DataFrame, adjust: bool = Tr
     for symbol, series in by_symbol.items():
         for caution in split_cautions(symbol or series.file, series):
             warnings.warn(caution, SizingWarning, stacklevel=2)
-        frame = pd.DataFrame(series.values, to_index(series.times.instants, series.times.zone), copy=False)
+        columns = {role: series.values[role] for role in (*PRICES, "volume")}
+        frame = pd.DataFrame(columns, to_index(series.times.instants, series.times.zone), copy=False)
         frames.append(frame.assign(symbol=symbol) if symbol else frame)
     return frames[0] if len(frames) == 1 else pd.concat(frames).sort_index(kind="stable")
 
@@ -97,7 +98,8 @@ def _read_bars(
     if "adj_close" in needed:
         check_rows(table, columns["close"], close == 0, "so the bar cannot be adjusted; correct or delete the row")
         bars = {role: one * (values["adj_close"] / close) for role, one in bars.items()} | {
-            "close": values["adj_close"]
+            "close": values["adj_close"],
+            "quoted_close": close,
         }
     bars["volume"] = values.get("volume", np.full(len(close), np.nan))
     by_symbol = split_by_symbol(table, read_times(table, *time_columns), bars)

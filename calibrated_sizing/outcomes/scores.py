@@ -14,6 +14,10 @@ from calibrated_sizing.outcomes.symbols import BarRisk
 WIDEST_SCORE = 4.0
 """In standard deviations from the centre."""
 
+LOGITS, UNITLESS, BLENDED = range(3)
+"""How scores are guarded. Those with no unit are standardised. A blend's models were guarded already, so when it
+shrinks, that is because the better ones have fallen silent, and it is left so."""
+
 _DEVIATIONS_PER_SPREAD = math.sqrt(math.pi / 2)
 _MEMORY, _SETTLED = 5000, 30  # rounds
 _WIDEST_AT_FIRST = 40.0
@@ -73,12 +77,12 @@ class Scale(Record):
 class ScoreGuard(Stateful):
     SAVED = ("scales", "last_scores", "last_rounds")
 
-    def __init__(self, symbols: int, groups: int, standardises: bool, is_relative: bool) -> None:
+    def __init__(self, symbols: int, groups: int, guarding: int, is_relative: bool) -> None:
         """There is one group for all symbols, or one for each.
 
-        It `standardises` scores that have no unit. Direction signals that are relative lose their mean at each step.
+        Direction signals that are relative lose their mean at each step.
         """
-        self._settings = standardises, is_relative
+        self._settings = guarding, is_relative
         self.scales = Scale.one(gain=1.0).repeat(groups)
         self.last_scores = np.full(symbols, np.nan)
         self.last_rounds = np.full(symbols, -1)
@@ -97,7 +101,7 @@ def _guard_scores(
     scales: Records[Scale],
     last_scores: Floats,
     last_rounds: Ints,
-    standardises: bool,
+    guarding: int,
     is_relative: bool,
     bars: Records[Bar],
     stated_scores: Floats,
@@ -108,6 +112,7 @@ def _guard_scores(
 
     Learning waits for a whole round, so that symbols which close at different times still count as one draw.
     """
+    standardises = guarding != LOGITS
     if is_relative:
         _centre_each_step(bars, stated_scores)
     start = 0
@@ -119,7 +124,7 @@ def _guard_scores(
         events = 0
         for row in range(start, end):
             if last_rounds[bars[row].symbol] == scale.rounds and not math.isnan(stated_scores[row]):
-                events |= _close_round(scale)
+                events |= _close_round(scale, guarding != BLENDED)
         reach = _reach(scale, np.inf if standardises else _WIDEST_AT_FIRST)
         signalled = start
         for row in range(start, end):
@@ -133,7 +138,7 @@ def _guard_scores(
                 last_rounds[symbol] = scale.rounds
                 signalled = row
         if scale.count > 0 and scale.count >= scale.seen:
-            events |= _close_round(scale)
+            events |= _close_round(scale, guarding != BLENDED)
         risks[signalled].events |= events
         deviation = _DEVIATIONS_PER_SPREAD * scale.spread
         for row in range(start, end):
@@ -165,7 +170,7 @@ def _add_score(scale: Scale, guarded: GuardedScore, reach: float, change: float)
 
 
 @inlined
-def _close_round(scale: Scale) -> int:
+def _close_round(scale: Scale, may_be_retrained: bool) -> int:
     """Learn from the round's means, and start another. Returns RETRAINED if they show a new scale, or else 0."""
     size = scale.magnitude / scale.count
     scale.steps += 1
@@ -174,7 +179,9 @@ def _close_round(scale: Scale) -> int:
     scale.centre += rate * scale.total / scale.count
     scale.spread += rate * (scale.distance / scale.count - scale.spread)
     scale.size += rate * (size - scale.size)
-    is_retrained = scale.changed > 0 and _is_retrained(scale, scale.moved / scale.changed, size / scale.size)
+    is_retrained = (
+        may_be_retrained and scale.changed > 0 and _is_retrained(scale, scale.moved / scale.changed, size / scale.size)
+    )
     scale.rounds += 1
     scale.count = scale.beyond = scale.total = scale.distance = scale.magnitude = scale.changed = scale.moved = 0.0
     return RETRAINED if is_retrained else 0

@@ -13,7 +13,7 @@ from calibrated_sizing.data.bars import NEVER, NOT_YET, Bar
 from calibrated_sizing.outcomes.benchmark import Benchmark, move_benchmark
 from calibrated_sizing.outcomes.events import IS_REPEATED
 from calibrated_sizing.outcomes.label import FillTime, Label
-from calibrated_sizing.outcomes.scores import GuardedScore, ScoreGuard
+from calibrated_sizing.outcomes.scores import LOGITS, GuardedScore, ScoreGuard
 from calibrated_sizing.outcomes.symbols import BarRisk, Symbol, describe_risk, newly_delisted, track
 from calibrated_sizing.outcomes.trade import (
     HELD,
@@ -66,7 +66,7 @@ class TradeLog(NamedTuple):
 class TradeTracker(Stateful):
     SAVED = ("guard", "benchmark", "symbols", "resolved_counts", "trades")
 
-    def __init__(self, label: Label, fill: FillTime, groups: Ints, are_scores: bool = False) -> None:
+    def __init__(self, label: Label, fill: FillTime, groups: Ints, guarding: int = LOGITS) -> None:
         """`groups` gives each symbol the number of the calibrator that it feeds."""
         if label.relative and len(groups) < 2:
             raise InputError("label: `relative` measures a symbol against the others, and there is one; give more")
@@ -81,7 +81,7 @@ class TradeTracker(Stateful):
             fills_next_open=fill != "close",
             is_relative=label.relative,
         )
-        self.guard = ScoreGuard(len(groups), int(groups.max()) + 1, are_scores, label.relative)
+        self.guard = ScoreGuard(len(groups), int(groups.max()) + 1, guarding, label.relative)
         self.benchmark = Benchmark.one(open=1.0, close=1.0)
         self.symbols = Symbol.one(time=NOT_YET).repeat(len(groups))
         self.symbols["group"] = groups

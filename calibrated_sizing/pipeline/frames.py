@@ -52,6 +52,9 @@ def score_columns(frame: pd.DataFrame, settings: RunSettings) -> dict[str, Any]:
 
     if settings.form or settings.models:
         return settings.read_scores(read)
+    usual = settings.usual_output
+    if usual and not form_among(set(frame) - {"score"}) and all(name.strip().lower() in frame for name in usual.names):
+        return Outputs(**usual.as_given()).read_scores(read)
     if settings.classes == 3:
         if not set(_CLASSES) <= set(frame):
             raise InputError(f"Pipeline: three classes need columns down, flat and up; found {listed(frame.columns)}")

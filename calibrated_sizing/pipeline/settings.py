@@ -19,7 +19,7 @@ from calibrated_sizing.rules import AnyRule
 from calibrated_sizing.rules.base import BookRule, Rule
 from calibrated_sizing.rules.kelly import Kelly
 from calibrated_sizing.signals.kinds import SignalKind, SignalName
-from calibrated_sizing.signals.outputs import Outputs
+from calibrated_sizing.signals.outputs import Output, Outputs
 
 UNNAMED = "asset"
 """The name of a lone symbol that was given none."""
@@ -43,6 +43,8 @@ class RunSettings(Outputs, Label, Limits):
     """One way, as a share of the value traded, in place of the account's costs."""
     usual_side: Literal["long", "short"] | None = None
     """Of trade signals that come without one."""
+    usual_output: Output | None = None
+    """A config's own column of logits or probabilities, which is read if none has the usual name."""
     reverse: bool = False
     """For the sizer: an order against a position goes on to the other side."""
 

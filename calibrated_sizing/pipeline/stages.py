@@ -19,6 +19,7 @@ from calibrated_sizing.data.bars import Bar, rows_by_symbol
 from calibrated_sizing.execution.account import Account
 from calibrated_sizing.outcomes.overlap import Overlap
 from calibrated_sizing.outcomes.payoffs import Payoff, Payoffs
+from calibrated_sizing.outcomes.scores import BLENDED, LOGITS, UNITLESS
 from calibrated_sizing.outcomes.tracker import TradeLog, TradeTracker
 from calibrated_sizing.outcomes.trade import Outcome, Trade
 from calibrated_sizing.pipeline.settings import RunSettings
@@ -29,7 +30,6 @@ from calibrated_sizing.portfolio.positions import Positions, Target
 from calibrated_sizing.portfolio.schedule import Schedule
 from calibrated_sizing.portfolio.track_record import TrackRecord, TrackSettings
 from calibrated_sizing.rules.base import BookRule, FittedRule, FormulaRule, Size, note_sides
-from calibrated_sizing.signals.forms import PredictedPrice
 
 _LONGEST_RULE_STRETCH = 20  # a fitted rule reads its whole window for each signal
 
@@ -59,8 +59,8 @@ class Observation(NamedTuple):
     costs: Floats
     blended: Blended | None
     """With several models, how their scores became the bars'."""
-    overlaps: list[Overlap]
-    """The stage's own, which go on changing."""
+    skills: Callable[[], dict[str, float]]
+    """The stage's own method, whose answer goes on changing."""
 
 
 class Decisions(NamedTuple):
@@ -76,6 +76,10 @@ def count_groups(settings: RunSettings, symbols: int) -> int:
     return symbols if settings.pooled is False else 1
 
 
+def _guarding(settings: RunSettings) -> int:
+    return BLENDED if settings.models else UNITLESS if settings.kind.is_score else LOGITS
+
+
 def _stretch(settings: RunSettings, symbols: int) -> int:
     """Unless `pooled` is given, a window counts outcomes for each symbol, so that its span in time is fixed."""
     return symbols if settings.pooled is None else 1
@@ -88,14 +92,24 @@ class OutcomeStage(Stateful):
 
     def __init__(self, settings: RunSettings, symbols: int) -> None:
         groups = count_groups(settings, symbols)
-        self.tracker = TradeTracker(settings, settings.fill, np.arange(symbols) % groups, settings.kind.is_score)
+        self.tracker = TradeTracker(settings, settings.fill, np.arange(symbols) % groups, _guarding(settings))
         self.overlaps = [Overlap(settings.bracket_horizon * symbols // groups) for _ in range(groups)]
         self.payoffs = [Payoffs() for _ in range(groups)]
         forms = [model.form for model in settings.each_model]
-        self._are_prices = np.array([isinstance(form, PredictedPrice) for form in forms])
+        self._are_prices = settings.are_prices
+        self._names = list(settings.models or ())
         self._has_prices = bool(self._are_prices.any())
         are_logits = [not (form and form.is_score) for form in forms]
         self.blends = [Blend(are_logits, symbols, settings, settings.fill)] if settings.models else []
+
+    def skills(self) -> dict[str, float]:
+        """By how many standard errors higher scores have done better: each model's, or else all the signals'."""
+        if self.blends:
+            return {
+                f"Model {name}'s scores": skill for name, skill in zip(self._names, self.blends[0].skills, strict=True)
+            }
+        measured = [skill for overlap in self.overlaps if not np.isnan(skill := overlap.skill)]
+        return {"The signals": sum(measured) / max(len(measured), 1) ** 0.5}
 
     def observe(self, bars: Records[Bar], model_scores: Floats | None = None) -> Observation:
         """With several models, `model_scores` has a row for each bar. The log's bars hold the scores as used."""
@@ -119,7 +133,7 @@ class OutcomeStage(Stateful):
 
         signals = log.signals
         return Observation(
-            log, groups, _for_each(groups, signals, estimate), bars["cost"].take(signals["row"]), blended, self.overlaps
+            log, groups, _for_each(groups, signals, estimate), bars["cost"].take(signals["row"]), blended, self.skills
         )
 
 
@@ -169,9 +183,11 @@ class WeightStage(Stateful):
         self.open_sizes = Size.empty(0)
         self.positions = Positions(symbols)
         self.books = [rule.start_book(symbols)] if isinstance(rule, BookRule) else []
-        self.schedule = Schedule(settings.rebalance, symbols)
         # A strategy places its orders one at a time, and no first one could keep to a net of zero.
         limits = settings.changed(max_net=0.0) if settings.is_neutral and not standalone else settings
+        self.schedule = Schedule(
+            settings.rebalance, symbols, moves_together=limits.max_net is not None or bool(limits.groups)
+        )
         self.allocator = Allocator(limits, names, rule.is_joint, standalone, _track_record(settings, names))
         self._has_record = settings.has_track_record
 

@@ -27,7 +27,7 @@ from calibrated_sizing.signals.outputs import Output
 
 FORMAT = 2
 
-_FREE_TO_CHANGE = "account", "cost", "usual_side", "reverse", *Output.model_fields
+_FREE_TO_CHANGE = "account", "cost", "usual_side", "usual_output", "reverse", *Output.model_fields
 """Settings that nothing learned depends on."""
 
 

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from calibrated_sizing.pipeline.stages import Decisions, ForecastStage, OutcomeS
 from calibrated_sizing.pipeline.trace import BLANK_TRACE, Trace, keep_last, trace
 from calibrated_sizing.portfolio.brackets import Bracket
 from calibrated_sizing.portfolio.limits import drawdown_share, limit_drawdown
-from calibrated_sizing.signals.suspicions import price_cautions, reversal_cautions
+from calibrated_sizing.signals.suspicions import column_cautions, reversal_cautions
 
 _RESCORED_BARS, _BARS_BETWEEN_CHECKS = 5000, 100
 
@@ -37,7 +37,7 @@ class Stream(Stateful):
                 "The calibrator `none` takes the model at its word, and ignores `prior_sharpe`", SizingWarning, 3
             )
         self._unchecked = 0
-        self._first_chunks: list[Records[Bar]] | None = []
+        self._first_chunks: list[tuple[Any, Any]] | None = []
         """Kept until the first check, since a bar at a time is too few to judge."""
         self._said: set[int] = set()
         self._start_stages()
@@ -82,21 +82,24 @@ class Stream(Stateful):
                 warnings.warn(caution, SizingWarning, stacklevel=4)
         self._unchecked += len(bars)
         if self._first_chunks is not None and 0 < len(bars) < _BARS_BETWEEN_CHECKS:
-            self._first_chunks.append(bars)
+            self._first_chunks.append((bars, model_scores))
         if self._unchecked >= _BARS_BETWEEN_CHECKS:
-            self._warn_of_suspicions(bars)
+            self._warn_of_suspicions(bars, model_scores)
         return decisions, rows
 
-    def _warn_of_suspicions(self, bars: Records[Bar]) -> None:
+    def _warn_of_suspicions(self, bars: Records[Bar], model_scores: Floats | None) -> None:
         """Each kind is said once."""
         if self._first_chunks and len(bars) < _BARS_BETWEEN_CHECKS:
-            bars = cast("Records[Bar]", np.concatenate(self._first_chunks))
+            kept_bars, kept_scores = zip(*self._first_chunks, strict=True)
+            bars = cast("Records[Bar]", np.concatenate(kept_bars))
+            model_scores = np.concatenate(kept_scores) if self.settings.models else None
         self._unchecked, self._first_chunks = 0, None
-        found = price_cautions(bars, self.settings), reversal_cautions(self.outcomes.overlaps)
+        columns = column_cautions(bars, model_scores, self.settings, self.settings.relative)
+        found = columns, reversal_cautions(self.outcomes.skills())
         for kind, cautions in enumerate(found):
             if cautions and kind not in self._said:
                 self._said.add(kind)
-                warnings.warn(cautions[0], SizingWarning, stacklevel=5)
+                warnings.warn(" ".join(cautions), SizingWarning, stacklevel=5)
 
     def keep_for_first_bracket(self, bars: Records[Bar]) -> None:
         if not self._has_brackets():

@@ -151,7 +151,7 @@ def allocate(
                 close_paper(papers[delistings[gone].symbol])
             gone += 1
         if has_record:
-            if ends_round(papers, bars, risks, start, end):
+            if ends_round(beliefs, papers, bars, risks, start, end):
                 close_round(beliefs, papers, correlation_state, products, joint)
             if settle_step(track, beliefs, papers, bars, risks, targets, start, end):
                 close_round(beliefs, papers, correlation_state, products, joint)

@@ -18,7 +18,7 @@ from calibrated_sizing.data.bars import Bar, end_of_step
 from calibrated_sizing.data.clock import YEAR
 from calibrated_sizing.outcomes.events import WILDEST_MOVE
 from calibrated_sizing.outcomes.label import FillTime, Label
-from calibrated_sizing.outcomes.scores import ScoreGuard
+from calibrated_sizing.outcomes.scores import UNITLESS, ScoreGuard
 from calibrated_sizing.outcomes.symbols import BarRisk, Symbol, describe_risk, track
 from calibrated_sizing.portfolio.correlation import (
     Correlation,
@@ -84,7 +84,7 @@ class Blend(Stateful):
         count = len(are_logits)
         self._are_logits = np.array(are_logits)
         self._settings = label.horizon, fill == "next_open", fill == "next_close"
-        self.guards = [ScoreGuard(symbols, 1, standardises=True, is_relative=label.relative) for _ in are_logits]
+        self.guards = [ScoreGuard(symbols, 1, UNITLESS, label.relative) for _ in are_logits]
         self.symbols = Symbol.zeros(symbols)
         self.correlation = Correlation(symbols)
         self.clock = _Clock.zeros(1)
@@ -92,7 +92,7 @@ class Blend(Stateful):
         self.information = np.zeros((count, count))
         """What each pair of books would earn together under a slope of 1."""
         self.products = np.eye(count)
-        """The mean product of each pair of scores."""
+        """The mean product of each pair of scores, where both are live."""
         self.held = np.zeros((symbols, count))
         self.filled = np.zeros((symbols, count))
         """Each model's live score for each symbol, and the one that the coming bar's tradable move will fall on."""
@@ -123,6 +123,15 @@ class Blend(Stateful):
         with np.errstate(invalid="ignore"):
             blended.stated_moves[:] = np.nansum(moves, axis=1) / (~np.isnan(moves)).sum(axis=1)
         return blended
+
+    @property
+    def skills(self) -> list[float]:
+        """Each model's record, in standard errors."""
+        clock = self.clock[0]
+        variances = self.information.diagonal() * (clock.surprise / clock.expected if clock.expected else 0.0)
+        return [
+            gain / math.sqrt(one) if one > 0 else 0.0 for gain, one in zip(self.models["gain"], variances, strict=True)
+        ]
 
     @property
     def weights(self) -> Floats:
@@ -246,9 +255,11 @@ def _blend_step(
     standard: Floats,
     scores: Floats,
 ) -> None:
-    """A bar on which any model speaks gets a score, of unit variance, from all those that still hold."""
-    signals = 0
-    seen = np.zeros_like(products)
+    """A bar on which any model speaks gets a score from all those that still hold.
+
+    It has unit variance when all are live, and is smaller by the share of those that are silent.
+    """
+    seen, counts = np.zeros_like(products), np.zeros_like(products)
     for row in range(len(bars)):
         symbol = bars[row].symbol
         scores[row] = np.nan
@@ -261,15 +272,16 @@ def _blend_step(
             elif lives[symbol, m] <= 0:
                 held[symbol, m] = 0.0
         if scores[row] == 0:
-            signals += 1
             for m in range(len(models)):
                 scores[row] += models[m].slope * held[symbol, m]
                 for k in range(len(models)):
                     seen[m, k] += held[symbol, m] * held[symbol, k]
+                    counts[m, k] += lives[symbol, m] > 0 and lives[symbol, k] > 0
     variance = 0.0
-    for m in range(len(models) if signals else 0):
+    for m in range(len(models)):
         for k in range(len(models)):
-            products[m, k] += (seen[m, k] / signals - products[m, k]) / min(steps + 1, _PRODUCTS_MEMORY)
+            if counts[m, k]:
+                products[m, k] += (seen[m, k] / counts[m, k] - products[m, k]) / min(steps + 1, _PRODUCTS_MEMORY)
             variance += models[m].slope * models[k].slope * products[m, k]
     if variance > 0:
         scores /= math.sqrt(variance)

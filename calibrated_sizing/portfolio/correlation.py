@@ -45,6 +45,10 @@ class CorrelationState(Record):
     """How many symbols have had a return."""
     waiting: int
     """How many have one in the round still open."""
+    first_time: int
+    time: int
+    rounds: int
+    """Of the first and the last shock, and how many rounds have closed in between."""
 
 
 class LastShock(Record):
@@ -98,11 +102,18 @@ def learn_step(
 ) -> None:
     """Take in the shocks of one step's bars, which are known at its close.
 
-    A round of shocks is learned once every symbol has one, or one has another. So symbols that close at different
-    times are still compared.
+    A round of shocks is learned once every symbol has one, or one has another, or the market has paused for half a
+    round. So symbols that close at different times are still compared, day with day.
     """
     state = states[0]
     rows = [row for row in range(len(bars)) if math.isfinite(risks[row].shock)]
+    if len(rows) == 0:
+        return
+    if state.rounds == state.waiting == 0:
+        state.first_time = bars[0].time
+    elif state.waiting and 2 * state.rounds * (bars[0].time - state.time) > bars[0].time - state.first_time:
+        _learn_round(state, products, last_shocks)
+    state.time = bars[0].time
     for row in rows:
         if not math.isnan(last_shocks[bars[row].symbol].shock):
             _learn_round(state, products, last_shocks)
@@ -129,6 +140,7 @@ def _learn_round(state: CorrelationState, products: Floats, last_shocks: Records
             total += shocks[number]
             square += shocks[number] * shocks[number]
     state.waiting = 0
+    state.rounds += 1
     if present < 2:
         return
     state.steps += 1

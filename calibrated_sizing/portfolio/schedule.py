@@ -32,8 +32,9 @@ Rebalance = Annotated[Literal["every_bar", "signals", "weekly", "monthly"] | int
 class Schedule(Stateful):
     SAVED = ("clock", "periods")
 
-    def __init__(self, rebalance: Rebalance, symbols: int) -> None:
-        self._rebalance = rebalance
+    def __init__(self, rebalance: Rebalance, symbols: int, moves_together: bool) -> None:
+        """A book with a net limit `moves_together`: when a symbol trades late, its hedges trade with it."""
+        self._rebalance, self._moves_together = rebalance, moves_together
         self.clock = np.array([NOT_YET, 0])
         """The last time counted, and how many have been."""
         self.periods = np.full(symbols, NOT_YET)
@@ -41,7 +42,7 @@ class Schedule(Stateful):
     def mark(self, log: TradeLog, targets: Records[Target]) -> None:
         """Set `holds` on the targets that may not trade."""
         if self._rebalance not in ("every_bar", 1):
-            _mark_holds(self.periods, log.bars, log.risks, self._periods_of(log.bars), targets)
+            _mark_holds(self.periods, log.bars, log.risks, self._periods_of(log.bars), self._moves_together, targets)
 
     def _periods_of(self, bars: Records[Bar]) -> Ints:
         times = bars["time"]
@@ -72,9 +73,23 @@ def _count_times(clock: Ints, bars: Records[Bar], needs_signal: bool) -> Ints:
 
 @compiled
 def _mark_holds(
-    last: Ints, bars: Records[Bar], risks: Records[BarRisk], periods: Ints, targets: Records[Target]
+    last: Ints,
+    bars: Records[Bar],
+    risks: Records[BarRisk],
+    periods: Ints,
+    moves_together: bool,
+    targets: Records[Target],
 ) -> None:
     """`last` is each symbol's period so far. A row that replaces a signal is an order, which may always trade."""
-    for row in range(len(bars)):
-        targets[row].holds = periods[row] == last[bars[row].symbol] and not risks[row].events & IS_REPEATED
-        last[bars[row].symbol] = periods[row]
+    start = 0
+    while start < len(bars):
+        end = end_of_step(bars, start)
+        is_any_due = False
+        for row in range(start, end):
+            is_due = periods[row] != last[bars[row].symbol] or risks[row].events & IS_REPEATED != 0
+            last[bars[row].symbol] = periods[row]
+            targets[row].holds = not is_due
+            is_any_due |= is_due
+        for row in range(start, end if moves_together and is_any_due else start):
+            targets[row].holds = False
+        start = end

@@ -64,8 +64,11 @@ class TrackRecord(Stateful):
 
 
 @inlined
-def ends_round(papers: Records[Paper], bars: Records[Bar], risks: Records[BarRisk], start: int, end: int) -> bool:
-    """Whether the step in rows `start` to `end` brings a symbol's second return in this round.
+def ends_round(
+    beliefs: Beliefs, papers: Records[Paper], bars: Records[Bar], risks: Records[BarRisk], start: int, end: int
+) -> bool:
+    """Whether the step in rows `start` to `end` brings a symbol's second return in this round, or follows a pause
+    of half a round.
 
     A round waits for every symbol, or until then. So symbols that close at different times are still judged as one
     portfolio.
@@ -73,7 +76,7 @@ def ends_round(papers: Records[Paper], bars: Records[Bar], risks: Records[BarRis
     is_second = False
     for row in range(start, end):
         is_second |= papers[bars[row].symbol].is_settled != 0 and not risks[row].events & IS_REPEATED
-    return is_second
+    return is_second or (beliefs.settled > 0 and bars[start].time - beliefs.time > beliefs.round_years * YEAR / 2 > 0)
 
 
 @inlined

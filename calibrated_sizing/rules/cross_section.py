@@ -173,8 +173,9 @@ def _set_aims(
             years = _learn_scales(totals, bars[start].time, total, count, gain)
             _scale_forecasts(standings, totals, bars[start:end], holds[start:end], size, years)
         elif trades and totals.has_news:
-            _swap_side(standings, long, swap, size)
-            _swap_side(standings, short, swap, -size)
+            _swap_side(standings, long, swap or max(long // 10, 1), size)
+            _swap_side(standings, short, swap or max(short // 10, 1), -size)
+            _swap_side(standings, long, 0, size)
             totals.has_news = False
         for row in range(start, end):
             aims[row] = standings[bars[row].symbol].weight
@@ -220,19 +221,22 @@ def _scale_forecasts(
 
 @compiled
 def _swap_side(standings: Records[_Standing], count: int, swap: int, weight: float) -> None:
-    """Hold `count` symbols at this signed `weight`. Up to `swap` of the worst give way to better ones not held."""
+    """Hold `count` symbols at this signed `weight`, filling any gaps from those not held.
+
+    Then up to `swap` of the worst give way to better ones, which may come from the other side and leave a gap there.
+    """
     side = math.copysign(1.0, weight)
     for standing in standings:
         if standing.life == 0:
             standing.weight = 0.0
     best_first = np.argsort(np.array([-side * standing.score for standing in standings]), kind="mergesort")
-    held = [i for i in best_first if standings[i].weight * side > 0]
-    others = [i for i in best_first if standings[i].life > 0 and standings[i].weight == 0]
-    bought = min(count - len(held), len(others))
-    for i in others[:bought]:
+    gaps = count - len([i for i in best_first if standings[i].weight * side > 0])
+    for i in [i for i in best_first if standings[i].life > 0 and standings[i].weight == 0][:gaps]:
         standings[i].weight = weight
-    for k in range(min(swap or max(count // 10, 1), len(held), len(others) - bought)):
-        worst, best = standings[held[len(held) - 1 - k]], standings[others[bought + k]]
+    held = [i for i in best_first if standings[i].weight * side > 0]
+    others = [i for i in best_first if standings[i].life > 0 and standings[i].weight * side <= 0]
+    for k in range(min(swap, len(held), len(others))):
+        worst, best = standings[held[len(held) - 1 - k]], standings[others[k]]
         if side * best.score > side * worst.score:
             worst.weight = 0.0
             best.weight = weight

@@ -46,7 +46,7 @@ class Logit(Form):
     key = "logit"
 
     def read(self, table: Table, columns: Sequence[int]) -> Floats:
-        if _holds_calls(table, columns[0]):
+        if holds_calls(table, columns[0]):
             raise table.error(0, columns[0], "and labels are not logits; use `score:` to size them on their record")
         return super().read(table, columns)
 
@@ -80,7 +80,7 @@ class Score(Form):
         return values.reshape(-1), np.broadcast_to(np.nan, len(values))
 
     def read(self, table: Table, columns: Sequence[int]) -> Floats:
-        if not _holds_calls(table, columns[0]):
+        if not holds_calls(table, columns[0]):
             values = super().read(table, columns)
             check_rows(table, columns[0], np.isinf(values[:, 0]), "but a score is finite; leave it blank for none")
             return values
@@ -123,7 +123,7 @@ def form_in_file(names: Collection[str]) -> Form | None:
     return next((form for form in FORMS if plain(form.key) in plain_names), None)
 
 
-def _holds_calls(table: Table, column: int) -> bool:
+def holds_calls(table: Table, column: int) -> bool:
     first = trimmed(table.keep(np.arange(len(table)) < 1000), column).to_pylist()
     return not np.isnan(_from_calls(first)).all()
 

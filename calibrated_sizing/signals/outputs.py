@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from calibrated_sizing._support.compiled import Floats
+from calibrated_sizing._support.compiled import Flags, Floats
 from calibrated_sizing._support.errors import listed
 from calibrated_sizing._support.settings import Settings
 from calibrated_sizing.signals.forms import FORMS, Form
@@ -69,6 +69,11 @@ class Outputs(Output):
     @property
     def each_model(self) -> list[Output]:
         return list(self.models.values()) if self.models else [self]
+
+    @property
+    def are_prices(self) -> Flags:
+        """For each model."""
+        return np.array([bool(model.predicted_price) for model in self.each_model])
 
     def read_scores(self, read: Callable[[Form, list[str]], Floats]) -> dict[str, Any]:
         """The columns that `build_bars` takes, given a way to `read` a form's columns side by side.

@@ -13,6 +13,7 @@ from calibrated_sizing.data.series import Series, split_by_symbol
 from calibrated_sizing.data.sources import Source
 from calibrated_sizing.data.table import Table
 from calibrated_sizing.data.times import Times, find_time_columns, read_times
+from calibrated_sizing.signals.forms import Score, holds_calls
 from calibrated_sizing.signals.logits import finite, to_logit
 
 
@@ -40,7 +41,10 @@ def load_scores(source: Source, score: str, returns: str | None = None) -> Score
     columns = {"score": table.named(score, "score")}
     if returns is not None:
         columns["returns"] = table.named(returns, "returns")
-    values = dict(zip(columns, read_numbers(table, list(columns.values())), strict=True))
+    numeric = {name: column for name, column in columns.items() if name != "score" or not holds_calls(table, column)}
+    values = dict(zip(numeric, read_numbers(table, list(numeric.values())), strict=True))
+    if "score" not in numeric:
+        values["score"] = Score().read(table, [columns["score"]])[:, 0]
     for name, column in columns.items():
         check_rows(
             table, column, np.isinf(values[name]), "but it must be a finite number; correct it or leave it blank"

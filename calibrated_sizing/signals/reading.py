@@ -46,7 +46,7 @@ def load_signals(symbol: str | None, source: SignalSource) -> SignalFile:
             f"{table.name}: {repeats:,} rows repeat a symbol and time, and each set was averaged; "
             "if they are different symbols, set `columns: {symbol: NAME}`."
         )
-    return SignalFile(symbol, by_symbol, source.timezone, cautions)
+    return SignalFile(symbol, by_symbol, source.timezone, cautions, source.are_prices.tolist())
 
 
 def _read_scores(table: Table, source: SignalSource) -> tuple[dict[str, Any], list[str]]:

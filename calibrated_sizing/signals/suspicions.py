@@ -1,38 +1,58 @@
 """Signs that a column is not what it was given as. They are only ever said: nothing is reversed or converted."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
+from calibrated_sizing._support.compiled import Floats
 from calibrated_sizing._support.records import Records
 from calibrated_sizing.data.bars import Bar
-from calibrated_sizing.outcomes.overlap import Overlap
 from calibrated_sizing.signals.outputs import Outputs
 
-_LEAST_ROWS = 20
+_LEAST_ROWS, _MOST_ROWS, _LEAST_RANKS = 20, 5000, 6
 _REVERSED = -3.0  # standard errors; a live pipeline looks many times, so this is strict
 
 
-def price_cautions(bars: Records[Bar], outputs: Outputs) -> list[str]:
-    """`bars` are as given, where a predicted price is its log."""
-    sample = bars[:: max(len(bars) // 5000, 1)]
-    sample = sample[~np.isnan(sample["score"])]
-    if len(sample) < _LEAST_ROWS or outputs.models:
-        return []
-    if outputs.predicted_price:
-        gap = np.median(np.abs(sample["score"] - np.log(sample["close"])))
-        fix = "check that they are prices, in the same unit, and set `prices.adjust: false` if they are not adjusted"
+def column_cautions(bars: Records[Bar], model_scores: Floats | None, outputs: Outputs, is_relative: bool) -> list[str]:
+    """`bars` and `model_scores` are as given, where a predicted price is its log."""
+    columns = model_scores.T if outputs.models and model_scores is not None else [bars["score"]]
+    names = [f"Model {name}: " for name in outputs.models or ()] or [""]
+    cautions = []
+    for name, scores, is_price in zip(names, columns, outputs.are_prices, strict=False):
+        rows = np.flatnonzero(~np.isnan(scores))
+        sample = rows[:: max(len(rows) // _MOST_ROWS, 1)]
+        if len(rows) >= _LEAST_ROWS:
+            found = _as_prices(scores[sample], bars["close"][sample], is_price)
+            last = rows[bars["time"][rows] == bars["time"][rows[-1]]]
+            cautions += [name + caution for caution in found + ([] if is_relative else _as_ranks(scores[last]))]
+    return cautions
+
+
+def _as_prices(scores: Floats, closes: Floats, is_price: bool) -> list[str]:
+    if is_price:
+        gap = np.median(np.abs(scores - np.log(closes)))
+        fix = "check that they are prices, in the same unit"
         return [f"The predicted prices are typically {np.expm1(gap):.0%} from the closes; {fix}."] if gap > 0.1 else []
-    if np.mean(np.abs(sample["score"] / sample["close"] - 1) < 0.2) > 0.9:
+    if np.mean(np.abs(scores / closes - 1) < 0.2) > 0.9:
         return ["The signals look like prices, as they follow the closes; if they are, use `predicted_price:`."]
     return []
 
 
-def reversal_cautions(overlaps: Sequence[Overlap]) -> list[str]:
-    skills = [skill for overlap in overlaps if not np.isnan(skill := overlap.skill)]
-    if not skills or (skill := sum(skills) / len(skills) ** 0.5) > _REVERSED:
+def _as_ranks(scores: Floats) -> list[str]:
+    """`scores` are one time's."""
+    if len(scores) < _LEAST_RANKS or scores.min() not in (0, 1) or (np.diff(np.sort(scores)) != 1).any():
         return []
     return [
-        f"The signals look reversed: higher ones did worse, by {-skill:.1f} standard errors. Calibrated runs ignore "
+        "The scores are ranks within each date, so more symbols would read as a rising market; "
+        "set `label.relative`, or give ranks as shares from 0 to 1."
+    ]
+
+
+def reversal_cautions(skills: Mapping[str, float]) -> list[str]:
+    """`skills` are in standard errors, by the words that name each column."""
+    return [
+        f"{name} look reversed: higher ones did worse, by {-skill:.1f} standard errors. Calibrated runs ignore "
         "them. If the column is about a fall, such as P(down), turn it round."
+        for name, skill in skills.items()
+        if skill < _REVERSED
     ]

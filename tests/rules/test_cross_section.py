@@ -53,8 +53,8 @@ def test_top_k_matches_plain_python(long, short, swap, every):
     longs, shorts, expected = set(), set(), []
     for number, (_, scores) in enumerate(SCORES.iterrows()):
         if number % every == 0:
-            longs = swapped(longs, scores.to_dict(), long, swap or 1, shorts)
-            shorts = swapped(shorts, (-scores).to_dict(), short, swap or 1, longs)
+            longs = swapped(longs, scores.to_dict(), long, swap or 1, set())
+            shorts = swapped(shorts - longs, (-scores).to_dict(), short, swap or 1, longs)
         expected.append([2 * ((name in longs) - (name in shorts)) / (long + short) for name in FRAMES])
     decisions = decided(cs.TopK(long=long, short=short, swap=swap, weight=2), rebalance=every)
     np.testing.assert_allclose(by_symbol(decisions), expected, atol=1e-9)
