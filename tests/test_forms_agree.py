@@ -25,7 +25,6 @@ def settings_for(config, form):
     return cs.sizer_settings(config) | (FORMS[form] if form == "probability" else {})
 
 
-@pytest.mark.xfail(strict=True, reason="sizer_settings leaves out a lone column of logits or probabilities")
 @pytest.mark.parametrize("keys", [{"logit": "raw"}, FORMS["probability"]], ids=str)
 def test_a_configs_column_reaches_a_pipeline(keys):
     pipeline = cs.Pipeline(list(FRAMES), **cs.sizer_settings(config_for(FRAMES, keys)))

@@ -28,11 +28,11 @@ def yearly(frames, decisions, start=0):
     return 365 * returns.mean(), 365**0.5 * returns.std()
 
 
-TOO_BOLD = pytest.mark.xfail(strict=True, reason="adaptive takes about 4.5% on slow noise")
+TOO_BOLD = pytest.mark.xfail(strict=True, reason="adaptive takes about 3.3% on slow noise")
 
 
 @pytest.mark.parametrize(
-    ("calibrator", "most"), [("temperature", 0.03), ("adaptive", 0.05), pytest.param("adaptive", 0.03, marks=TOO_BOLD)]
+    ("calibrator", "most"), [("temperature", 0.03), ("adaptive", 0.04), pytest.param("adaptive", 0.03, marks=TOO_BOLD)]
 )
 @pytest.mark.parametrize("drift", [0, 0.05], ids=["noise", "drift"])
 def test_no_skill_takes_little_risk(calibrator, most, drift):
