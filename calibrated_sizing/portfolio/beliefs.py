@@ -49,6 +49,8 @@ class Beliefs(Record):
     tilt: Floats = shaped(BOOKS)
     tilted: float
     """Its usual risk in a symbol, with its sign, and the steps behind that."""
+    hedge: Floats = shaped(BOOKS)
+    """That tilt, but no more than it now holds, so that an idle book earns nothing."""
     long: float
     """The sum of the long aims."""
     rate: Floats = shaped(BOOKS)

@@ -110,7 +110,7 @@ def settle_step(
                 holding = years * interest(paper, book, settings.borrow_rate, financing_rate)
                 beliefs.net[book] += gross - bar.cost * traded - holding
                 if paper.life > 0 and paper.side == 0 and not settings.holds_drift:
-                    beliefs.drift[book] += beliefs.tilt[book] * paper.move
+                    beliefs.drift[book] += beliefs.hedge[book] * paper.move
     listed = 0
     for number in range(len(papers)):
         listed += papers[number].close != 0
@@ -218,12 +218,14 @@ def _measure_books(beliefs: Beliefs, papers: Records[Paper]) -> float:
         own_square += papers[number].own * papers[number].risk[OWN]
     beliefs.tilted += active > 0
     for book in range(BOOKS):
-        bulk = total = 0.0
+        bulk = total = gross = 0.0
         for number in range(len(papers)):
             bulk += papers[number].risk[book] ** 2
             total += papers[number].risk[book]
+            gross += abs(papers[number].risk[book])
         if active:
             beliefs.tilt[book] += (total / live - beliefs.tilt[book]) / beliefs.tilted
+        beliefs.hedge[book] = math.copysign(min(abs(beliefs.tilt[book]), gross / max(live, 1)), beliefs.tilt[book])
         if book != OWN:
             set_scale(beliefs, book, bulk, active)
     return math.sqrt(own_square / beliefs.round_years) if own_square > 0 and beliefs.round_years > 0 else 0.0
