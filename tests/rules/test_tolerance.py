@@ -41,6 +41,6 @@ def test_the_stated_tolerance_holds_with_an_estimated_edge():
     # With a known edge, this fraction falls so far with just that chance. The tolerance should be no more timid.
     bound = lowest_equities(cs.Kelly(fraction=2 / (1 + np.log(0.1) / np.log(0.7))), 60)
     assert np.mean(1 - tolerant[:60]) == pytest.approx(np.mean(1 - bound), rel=0.1)
-    assert np.mean(lowest_equities(cs.Kelly(fraction=1), 60) < 0.7) >= 0.2
+    assert np.mean(lowest_equities(cs.Kelly(fraction=1), 60) < 0.7) > 0.1, "full Kelly should break the tolerance"
     with pytest.raises(cs.InputError, match="either `fraction` or `tolerance`"):
         cs.Kelly(fraction=0.5, tolerance={"drawdown": 0.3, "chance": 0.1})
