@@ -81,7 +81,7 @@ class EveryBar(bt.Strategy):
 def sizer_overhead(bars):
     frame = market(bars)
     for strategy in Crossing, EveryBar:
-        for mode in {}, {"preload": False}:
+        for mode in {}, {"preload": False}, {"preload": False, "feed": PandasSignals}:
             sizers = cs.CalibratedSizer, bt.sizers.FixedSize
             ours, fixed = side_by_side(*(partial(backtest, frame, strategy, sizer, **mode) for sizer in sizers))
             show(f"{strategy.__name__} with the sizer, {bars:,} bars {mode or ''}", ours, fixed, "FixedSize")

@@ -53,10 +53,10 @@ def current_values(lines: Iterable[Any]) -> list[float]:
     return [line.array[line._idx] for line in lines]
 
 
-def current_prices(data: Any) -> list[float]:
-    """Open, high, low and close, without the slow lookup of `data.close[0]`."""
+def price_lines(data: Any) -> tuple[Any, ...]:
+    """Open, high, low, close and date, to spare the slow lookup of `data.close`."""
     lines = data.lines
-    return current_values((lines.open, lines.high, lines.low, lines.close))
+    return lines.open, lines.high, lines.low, lines.close, lines.datetime
 
 
 def whole_line(line: Any) -> Floats:
@@ -65,6 +65,12 @@ def whole_line(line: Any) -> Floats:
 
 def is_preloaded(strategy: Any) -> bool:
     return bool(strategy.env._dopreload)
+
+
+def may_read_ahead(strategy: Any) -> bool:
+    """Whether the run is neither live nor asked to save memory."""
+    cerebro = strategy.env
+    return not (cerebro._dolive or cerebro.p.live or cerebro._exactbars > 0)
 
 
 def recent_values(line: Any, count: int) -> list[float]:
@@ -105,7 +111,7 @@ def bar_days(data: Any) -> float:
 
 def running_strategies(strategy: Any) -> list[Any]:
     """A new list for each run."""
-    return cast(list[Any], strategy.env.runningstrats)
+    return cast("list[Any]", strategy.env.runningstrats)
 
 
 def update_indicators(strategy: Any) -> None:
@@ -133,6 +139,22 @@ def watch_broker(
     broker.next = watched_turn
     if most_to_fill:
         broker._try_exec = partial(_fill_at_most, broker, broker._try_exec, most_to_fill)
+    if getattr(type(broker), "notify", None) is bt.brokers.BackBroker.notify and "notify" not in vars(broker):
+        broker.notify = partial(_notify_quickly, broker)
+
+
+def _notify_quickly(broker: Any, order: Any) -> None:
+    """backtrader clones an order three times on its way, and `copy.copy` takes a tenth of a run to do it."""
+    order.executed.markpending()
+    clone = _copied(order)
+    clone.executed = _copied(order.executed)
+    broker.notifs.append(clone)
+
+
+def _copied(thing: Any) -> Any:
+    twin = object.__new__(type(thing))
+    twin.__dict__ = vars(thing).copy()
+    return twin
 
 
 def _fill_at_most(broker: Any, fill: Callable[[Any], None], most_to_fill: Callable[[Any], float], order: Any) -> None:
@@ -151,6 +173,8 @@ def _fill_at_most(broker: Any, fill: Callable[[Any], None], most_to_fill: Callab
 def unwatch_broker(broker: Any) -> None:
     for name in "next", "_try_exec":
         vars(broker).pop(name, None)
+    if getattr(vars(broker).get("notify"), "func", None) is _notify_quickly:
+        del broker.notify
 
 
 def accept_orders(broker: Any, refs: Container[int]) -> None:

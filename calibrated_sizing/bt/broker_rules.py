@@ -26,8 +26,13 @@ def is_simulated(broker: Any) -> bool:
     return isinstance(broker, bt.brokers.BackBroker)
 
 
-def checks_cash(broker: Any) -> bool:
-    return is_simulated(broker) and not isinstance(broker, MarginBroker)
+def is_held_to_cash(broker: Any) -> bool:
+    """Whether it refuses an order that its cash does not cover. Others lend, by rules of their own."""
+    return not isinstance(broker, MarginBroker) if is_simulated(broker) else _is_from(broker, "ccxt")
+
+
+def _is_from(broker: Any, package: str) -> bool:
+    return any(package in f"{kind.__module__}.{kind.__name__}".lower() for kind in type(broker).__mro__)
 
 
 def fill_of(broker: Any) -> FillTime:
@@ -142,16 +147,10 @@ def try_to_cancel(broker: Any, order: Any) -> None:
         )
 
 
-def fund_shares(broker: Any) -> float:
-    """They change only when money is paid in or taken out."""
-    return float(broker.fundshares) if is_simulated(broker) else 1.0
-
-
 def equity_reader(broker: Any, feeds: Sequence[Any]) -> Callable[[Any], float]:
     """CCXT's broker reports only the quote currency, and Oanda's leaves out open profit and loss."""
-    names = " ".join(f"{kind.__module__}.{kind.__name__}" for kind in type(broker).__mro__).lower()
-    if "ccxt" in names or "oanda" in names:
-        return partial(_value_with_positions, feeds, "oanda" in names)
+    if _is_from(broker, "ccxt") or _is_from(broker, "oanda"):
+        return partial(_value_with_positions, feeds, _is_from(broker, "oanda"))
     return methodcaller("getvalue")
 
 

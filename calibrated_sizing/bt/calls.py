@@ -12,7 +12,7 @@ from typing import Any
 import backtrader as bt
 
 from calibrated_sizing._support.errors import InputError
-from calibrated_sizing.bt import adapter
+from calibrated_sizing.bt import adapter, stops
 from calibrated_sizing.bt.intentions import Intentions
 from calibrated_sizing.bt.legs import bracket_of, stop_distances
 from calibrated_sizing.bt.tickets import AT_MARKET, STOPS, Ticket
@@ -39,13 +39,13 @@ _UNSIZED = (
 class Calls:
     def __init__(self, trader: Trader) -> None:
         self.trader, self._strategy, self._holdings = trader, trader.strategy, trader.holdings
-        self._journal = trader.journal
+        self._journal, self._router = trader.journal, trader.router
         self._order: dict[str, Any] | None = None
         self._bracket: dict[str, Any] = {}
         """The arguments of the calls that are being served."""
         self._is_closing = False
         self._ticket: Ticket | None = None
-        self.intentions = Intentions()
+        self.intentions, self._late_stops = Intentions(), stops.LateStops()
 
     def order(self, side: float, send: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         given = dict(zip(_ORDER_ARGUMENTS, args, strict=False)) | kwargs if args else kwargs
@@ -74,6 +74,8 @@ class Calls:
         ticket.is_stop = given.get("exectype") in STOPS
         if parent is not None or self._holdings.working(feed):
             self._attach(ticket, given)
+        if ticket.is_stop and parent is None and not ticket.opening and trader.pipeline.settings.max_risk:
+            self._note_late_stop(ticket, given)
         if parent is None and not ticket.is_entry and trader.pipeline.standalone:
             trader.check_uncut(ticket)
         return trader.router.submit(ticket, send, given)
@@ -95,9 +97,9 @@ class Calls:
 
     def cancel(self, send: Callable[..., Any], order: Any) -> None:
         ticket = None if order is None else self._holdings.find(order)
-        self.trader.router.reopen()
+        self._router.reopen()
         if ticket and ticket.send:
-            self.trader.router.venue.cancel(ticket)
+            self._router.venue.cancel(ticket)
             self._holdings.tidy(ticket.feed)
         elif order is not None and not adapter.was_declined(order):
             send(order)
@@ -105,7 +107,7 @@ class Calls:
 
     def _ask_sizer(self, feed: Any, side: float, given: dict[str, Any]) -> Ticket | None:
         """Through backtrader, so that a subclass of the sizer has its say."""
-        self.trader.router.undo_trial(feed)
+        self._router.undo_trial(feed)
         self._order, self._ticket = given, None
         try:
             units = self._strategy.getsizing(feed, isbuy=side > 0)
@@ -119,17 +121,18 @@ class Calls:
 
     def size(self, feed: Any, side: float) -> float:
         """The sizer's answer. Outside an order, it is what one would get if it were the only one."""
-        self.trader.pipeline.sync()
+        if self._order is None:
+            self.trader.pipeline.sync()
         ticket = self._ticket = self._sized(feed, side, self._order or {})
         if ticket and self._order is None and ticket.is_entry:
-            return self.trader.router.share_out([ticket], is_trial=True)[ticket][0]
+            return self._router.try_alone(ticket)[0]
         return ticket.units if ticket else 0.0
 
     def _with_own_size(self, feed: Any, side: float, units: float, given: dict[str, Any]) -> Ticket | None:
         if not units:
             return None
-        if self.trader.router.batch and self.trader.router.batch[0].strategy is not self._strategy:
-            self.trader.router.undo_trial(feed)
+        if self._router.batch and self._router.batch[0].strategy is not self._strategy:
+            self._router.undo_trial(feed)
         at_market, held = given.get("exectype") in AT_MARKET, self._holdings.expected(feed, -side)
         ticket = Ticket(self._strategy, feed, side, units, self._price(feed, side, given), at_market)
         ticket.closing = min(abs(held), units) if held * side < 0 else 0.0
@@ -141,8 +144,8 @@ class Calls:
                 self.intentions.enter(feed, side)
         elif at_market and units >= abs(held):
             self.intentions.forget(feed)
-        if at_market and len(feed) and (number := self.trader.pipeline.find(feed)) is not None:
-            ticket.reserve = self.trader.gap_reserve(number, ticket.price)
+        if at_market and ticket.price > 0 and (number := self.trader.pipeline.find(feed)) is not None:
+            ticket.gap = partial(self.trader.gap_reserve, number, ticket.price)
         return ticket
 
     def _price(self, feed: Any, side: float, given: dict[str, Any]) -> float:
@@ -191,7 +194,7 @@ class Calls:
             return None
         ticket = trader.ticket(number, side * units, held, price, exectype)
         if exectype == bt.Order.Limit and (through := side * ((given.get("price") or price) / price - 1)) > 0:
-            ticket.reserve = min(trader.gap_reserve(number, price), through)
+            ticket.gap = min(trader.gap_reserve(number, price), through)
         if entry and (exectype in STOPS) == entry.is_stop:  # the shape of a straddle, or of quotes on both sides
             self._journal.note(feed, side, _FOR_RESTING, is_routine=True)
         if portion < 1:
@@ -199,6 +202,8 @@ class Calls:
             part = portion * whole + (ticket.closing if ticket.opening else 0.0)
             ticket.units = ticket.wanted = min(round_to_lots(ticket, part), units)
             ticket.closing = min(ticket.closing, ticket.units)
+            if ticket.at_market and ticket.closing and ticket.opening:  # even if a stop closes the position first
+                ticket.goal = side * ticket.opening
         if latest is not None and pipeline.weighs_correlation:
             ticket.alone = max(abs(latest.aim) - latest.band, 0.0)
         return ticket if ticket.units else None
@@ -216,8 +221,10 @@ class Calls:
 
     def _is_leaving(self, feed: Any, side: float) -> bool:
         """Whether the same exit was asked for on an earlier bar, and has yet to fill."""
-        working = (one for one in self._holdings.working(feed) if one not in self.trader.router.batch)
-        return any(one.side == side and one.at_market and one.wanted and one.goal == 0 for one in working)
+        for one in self._holdings.working(feed):
+            if one.side == side and one.at_market and one.wanted and one.goal == 0 and one not in self._router.batch:
+                return True
+        return False
 
     def _units_to_target(
         self, number: int, side: float, held: float, price: float, latest: Trace, bracket: Bracket | None
@@ -232,9 +239,8 @@ class Calls:
             weight = float(target[0].weight)
         weight = max(side * weight, 0.0)
         if weight:
-            weight = abs(
-                trader.within_risk(number, side * weight, held, price, bracket.stop_loss if bracket else math.inf)
-            )
+            stop = bracket.stop_loss if bracket else self._late_stops.expected(feed, self._order is not None)
+            weight = abs(trader.within_risk(number, side * weight, held, price, stop))
         weight *= (share := trader.drawdown_share())
         if not trader.knows_equity(feed, side):
             return 0.0
@@ -265,7 +271,7 @@ class Calls:
 
     def _attach(self, ticket: Ticket, given: dict[str, Any]) -> None:
         """Make an exit follow the entry that it is for. A stop also bounds an entry of this bar by `max_risk`."""
-        router, parent = self.trader.router, given.get("parent")
+        router, parent = self._router, given.get("parent")
         if parent is not None:
             leader = self._holdings.find(parent)
         elif ticket.opening or not ticket.closing:
@@ -280,6 +286,16 @@ class Calls:
         ticket.goal = 0.0
         if ticket.is_stop and leader.is_entry and not self._bracket and leader in router.batch:
             self._keep_to_risk(leader, ticket, stop_distances(given, leader.side, leader.price)[0])
+
+    def _note_late_stop(self, stop: Ticket, given: dict[str, Any]) -> None:
+        """One that comes on a later bar than its entry can only bound the entries to come."""
+        trader, entry = self.trader, stop.leader
+        if entry in trader.router.batch or trader.pipeline.find(stop.feed) is None:
+            return
+        price = entry.price if entry else self._strategy.broker.getposition(stop.feed).price
+        if price > 0 and 0 < (distance := stop_distances(given, -stop.side, price)[0]) < math.inf:
+            self._late_stops.note(stop.feed, distance)
+            trader.check_stop(stop, distance, price)
 
     def _keep_to_risk(self, entry: Ticket, stop: Ticket, distance: float) -> None:
         trader, feed, side = self.trader, entry.feed, entry.side

@@ -100,6 +100,11 @@ class SignalData(bt.feed.DataBase):
         found = [one for one in frame.columns if str(one).strip().lower() == name.strip().lower()]
         return (self._columns["datetime"], as_numbers(frame[found[0]])[self._order]) if found else None
 
+    def rows_to_come(self) -> dict[str, Floats] | None:
+        """Every line's values, if its bars will be just these."""
+        is_plain = type(self)._load is SignalData._load and adapter.loads_rows_unchanged(self)
+        return self._columns if is_plain else None
+
     def start(self) -> None:
         super().start()
         self._row, self._unsaid = -1, deque(self._suspended if self.islive() else ())

@@ -1,12 +1,13 @@
 """Keeps a pipeline in step with a strategy's feeds, doing as little as it can on each bar.
 
-Chunking never changes the pipeline's result. So preloaded feeds go through it at once, and other bars
-wait in a buffer until somebody needs a decision.
+Chunking never changes the pipeline's result. So feeds that are known ahead go through it at once, and
+other bars wait in a buffer until somebody needs a decision.
 """
 
 import math
 import warnings
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, cast
 
@@ -116,7 +117,7 @@ class FeedPipeline:
         is_settled = self._kind.classes == 2 and not (
             plan or self._state or self._side_from_orders or self.learns_brackets
         )
-        if is_settled and adapter.is_preloaded(strategy) and all(one.is_all_lines for one in self.readers):
+        if is_settled and all(one.is_known_ahead and one.is_all_lines for one in self.readers):
             wholes = [to_bars(one.whole(), self._kind, self.stream.symbols) for one in self.readers]
             self._check_logits()
             times = [bars["time"] for bars, _ in wholes]
@@ -126,13 +127,13 @@ class FeedPipeline:
 
     def _repeats(self, saved: SavedState) -> bool:
         """Whether the feeds are known to start with the state's bars, and to have no others after them."""
-        if not adapter.is_preloaded(self._strategy):
+        if not all(one.is_known_ahead for one in self.readers):
             return False
-        times = np.concatenate([one.times()[[0, -1]] for one in self.readers if one.clock.array])
+        times = np.concatenate([one.times() for one in self.readers])
         firsts, lasts = spans(saved)
         return bool(times.max() <= lasts.max() and times.min() <= firsts[lasts != NOT_YET].min())
 
-    @property
+    @cached_property
     def order_type(self) -> int | None:
         """What an order at the market is sent as. A config's own broker waits for the close by itself."""
         waits = self.settings.fill == "next_close" and not isinstance(self._strategy.broker, MarginBroker)
@@ -241,7 +242,6 @@ class FeedPipeline:
 
     def propose(self, number: int, side: float, bracket: Bracket | None, is_entry: bool) -> None:
         """Let an order complete this bar's trade signal, with the side or the barriers that it lacks."""
-        self.sync()
         bar, bracket = self._current[number], bracket if self.learns_brackets else None
         if bar is None or not (self._side_from_orders or bracket) or (self.learns_exits and not is_entry):
             return

@@ -77,6 +77,8 @@ class FeedReader:
         """`sources` has one for each model. Where it `blends` several, a feed needs only some of them."""
         self.feed, self.name, self.number = feed, feed_name(strategy, feed), 0
         self.clock = feed.lines.datetime
+        is_held = isinstance(feed, SignalData) and adapter.may_read_ahead(strategy) and feed.rows_to_come()
+        self.is_known_ahead = adapter.is_preloaded(strategy) or bool(is_held)
         self._is_tradable = broker_rules.can_trade(strategy.broker, feed)
         self.cost = broker_rules.trading_cost(strategy.broker, feed) if self._is_tradable else float
         self.stamps_dates = False
@@ -142,13 +144,12 @@ class FeedReader:
         return FeedBar._make((first, high, low, close, volume, *extras, *signal, time, self.number, models))
 
     def times(self) -> Ints:
-        """Of every bar of a preloaded feed."""
-        return np.asarray(adapter.from_day_number(adapter.whole_line(self.clock), self.stamps_dates))
+        """Of every bar of a feed that is known ahead."""
+        return np.asarray(adapter.from_day_number(_whole(self.feed, "datetime"), self.stamps_dates))
 
     def whole(self) -> dict[str, Any]:
-        """The columns of every bar of a preloaded feed."""
-        columns: dict[str, Any] = {name: adapter.whole_line(getattr(self.feed.lines, name)) for name in PRICES}
-        columns["volume"] = adapter.whole_line(self.feed.lines.volume)
+        """The columns of every bar of a feed that is known ahead."""
+        columns: dict[str, Any] = {name: _whole(self.feed, name) for name in (*PRICES, "volume")}
         for name, reader in zip(_EXTRAS, self._extras, strict=True):
             columns[name] = reader.whole() if reader and reader.whole else np.nan
         for name in "high", "low":
@@ -207,13 +208,20 @@ def _find_in_feed(feed: Any, source: str, as_numbers: Callable[[Any], Floats] | 
     """A line; or, given how to read it, a column of the feed's frame."""
     if source in feed.getlinealiases() and (not isinstance(feed, SignalData) or source in feed.given_lines):
         line = getattr(feed.lines, source)
-        return _Reader(partial(line.__getitem__, 0), partial(adapter.whole_line, line))
+        return _Reader(partial(line.__getitem__, 0), partial(_whole, feed, source))
     clock = feed.lines.datetime
     if as_numbers and isinstance(feed, SignalData) and (column := feed.column(source, as_numbers)):
         return _Reader(
-            lambda: float(_on_dates(*column, clock[0])), lambda: _on_dates(*column, adapter.whole_line(clock))
+            lambda: float(_on_dates(*column, clock[0])), lambda: _on_dates(*column, _whole(feed, "datetime"))
         )
     return None
+
+
+def _whole(feed: Any, name: str) -> Floats:
+    """A line that was preloaded, or else the column that it will be loaded from."""
+    values = adapter.whole_line(getattr(feed.lines, name))
+    rows = feed.rows_to_come() if isinstance(feed, SignalData) else None
+    return rows[name].copy() if rows and len(values) < len(rows[name]) else values
 
 
 def _on_dates(dates: Floats, values: Floats, wanted: Any) -> Floats:

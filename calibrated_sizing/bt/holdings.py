@@ -1,11 +1,10 @@
 """What the account holds and has on order, whichever strategy asked for it."""
 
 import math
-from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
-from calibrated_sizing.bt import broker_rules
+from calibrated_sizing.bt import adapter, broker_rules
 from calibrated_sizing.bt.journal import Journal
 from calibrated_sizing.bt.tickets import Ticket
 
@@ -16,20 +15,27 @@ class Holdings:
     def __init__(self, strategy: Any, journal: Journal) -> None:
         self.broker, self._strategy, self._journal = strategy.broker, strategy, journal
         self.is_real = not broker_rules.is_simulated(self.broker)
+        self.is_held_to_cash = broker_rules.is_held_to_cash(self.broker)
         self.feeds = [feed for feed in strategy.datas if broker_rules.can_trade(self.broker, feed)]
         self.has_closed = False
         """Whether the feeds' bars are over. Until the broker has had its turn, only their opens may be known."""
         self._tickets: dict[int, list[Ticket]] = {}
+        self._lines = {id(feed): adapter.price_lines(feed) for feed in strategy.datas}
         self._prices: dict[int, float] = {}
         self._multipliers: dict[int, float] = {}
 
+    def current(self, feed: Any) -> list[float]:
+        """The open, high, low, close and date of its bar."""
+        return adapter.current_values(self._lines[id(feed)])
+
     def price(self, feed: Any) -> float:
         """The latest that may be known, and was not a bad tick; NaN if there is none."""
-        if not len(feed):
+        first, _, _, close, clock = self._lines[id(feed)]
+        if not len(clock):
             return math.nan
         strategy = self._strategy
-        is_opening = not self.has_closed and (not len(strategy) or feed.datetime[0] > strategy.datetime[0])
-        price = (feed.lines.open if is_opening else feed.lines.close)[0]
+        is_opening = not self.has_closed and (not len(strategy) or clock[0] > strategy.datetime[0])
+        price = (first if is_opening else close)[0]
         if 0 < price < math.inf:
             self._prices[id(feed)] = price
         return self._prices.get(id(feed), math.nan)
@@ -45,36 +51,46 @@ class Holdings:
     def add(self, ticket: Ticket) -> None:
         self._tickets.setdefault(id(ticket.feed), []).append(ticket)
 
+    def remove(self, ticket: Ticket) -> None:
+        self._keep(id(ticket.feed), [one for one in self.working(ticket.feed) if one is not ticket])
+
+    def _keep(self, key: int, tickets: list[Ticket]) -> None:
+        if tickets:
+            self._tickets[key] = tickets
+        else:
+            del self._tickets[key]
+
+    @property
+    def has_orders(self) -> bool:
+        return bool(self._tickets)
+
     def working(self, feed: Any) -> list[Ticket]:
         """The feed's orders that may yet fill."""
         return self._tickets.get(id(feed), [])
 
-    def all_working(self) -> Iterator[Ticket]:
-        for tickets in self._tickets.values():
-            yield from tickets
+    def all_working(self) -> list[Ticket]:
+        return [*chain(*self._tickets.values())]
 
     def find(self, order: Any) -> Ticket | None:
-        for ticket in self.working(order.data):
-            if ticket.order is not None and ticket.order.ref == order.ref:
+        for ticket in self._tickets.get(id(order.data), ()):
+            if ticket.order is order or (ticket.order is not None and ticket.order.ref == order.ref):
                 return ticket
         return None
 
     def tidy(self, feed: Any = None) -> None:
         """Forget the orders that are done, of one feed or of all."""
-        if not self._tickets:
-            return
         for key in list(self._tickets) if feed is None else [id(feed)] * (id(feed) in self._tickets):
-            self._tickets[key] = [one for one in self._tickets[key] if one.order.alive() or self._may_be_working(one)]
-            if not self._tickets[key]:
-                del self._tickets[key]
+            self._keep(key, [one for one in self._tickets[key] if one.order.alive() or self._lingers(one)])
 
-    def _may_be_working(self, ticket: Ticket) -> bool:
-        order, now = ticket.order, ticket.feed.datetime[0]
+    def _lingers(self, ticket: Ticket) -> bool:
+        """Whether an order that has ended may be working all the same."""
+        order = ticket.order
         if order.status not in (order.Margin, order.Rejected):
             return False
         if not self.is_real or order.status == order.Margin:
             self._journal.note(ticket.feed, ticket.side, "rejected by the broker; give it more cash or leverage")
             return False
+        now = ticket.feed.datetime[0]
         if not ticket.doubted_since:
             ticket.doubted_since = now
             what = "rejected, but may only be queued, so it is not sent again for four days; check it at your broker"

@@ -26,7 +26,7 @@ class Intentions:
     def is_exit(self, feed: Any, side: float, given: dict[str, Any], is_against: bool) -> bool:
         """Takes note of a call with the `given` arguments, which `is_against` a position or not."""
         at_market, is_bracket = given.get("exectype") in AT_MARKET, not given.get("transmit", True)
-        follows_resting = self._resting.pop(id(feed), None) == len(feed)
+        follows_resting = id(feed) in self._resting and self._resting.pop(id(feed)) == len(feed)
         is_opposite = self._sides.get(id(feed)) == -side
         if is_opposite and follows_resting and "oco" in given and not is_against:
             self.forget(feed)  # a straddle, whose `oco` is None if the other side was declined

@@ -70,9 +70,9 @@ class OrderRouter:
         """Returns the order. A bar's first has the size that it will get if no other follows."""
         self._is_shared_out = not self.batch
         if not self.batch and ticket.is_entry:
-            units, ticket.cut_by = self.share_out([ticket], is_trial=True)[ticket]
-            self._is_shared_out = units > 0
-            if units > 0:
+            units, ticket.cut_by = self.try_alone(ticket)
+            self._is_shared_out = units > ticket.closing
+            if self._is_shared_out:
                 ticket.move_goal(units)
                 ticket.units = units
         self.venue.open(ticket, send, arguments)
@@ -91,22 +91,29 @@ class OrderRouter:
         """An entry of this bar has been changed, or an order cancelled."""
         self._is_shared_out = False
 
-    def share_out(self, entries: Sequence[Ticket], is_trial: bool = False) -> dict[Ticket, tuple[float, str]]:
-        """The units that each entry gets, and why no more. On a trial they are not among the working orders yet."""
+    def try_alone(self, entry: Ticket) -> tuple[float, str]:
+        """What an entry that is not placed yet would get, if no other came."""
+        self.holdings.add(entry)
+        try:
+            return self._share_out([entry])[entry]
+        finally:
+            self.holdings.remove(entry)
+
+    def _share_out(self, entries: Sequence[Ticket]) -> dict[Ticket, tuple[float, str]]:
+        """The units that each entry gets, and why no more."""
         if len(self._run) > len(self._strategies):
             self._adopt_others_orders()
         units = {ticket: ticket.wanted for ticket in entries}
         reasons = dict.fromkeys(entries, _BY_CASH)
         if len(self.members) > 1 or self.members[0].needs_cutting():
-            self._keep_to_limits(units, reasons, is_trial)
-        if broker_rules.checks_cash(self._broker):
-            working = [*self.holdings.all_working(), *(entries if is_trial else ())]
-            affordable = cash.affordable(self.holdings, working, units)
+            self._keep_to_limits(units, reasons)
+        if self.holdings.is_held_to_cash:
+            affordable = cash.affordable(self.holdings, self.holdings.all_working(), units)
             reasons |= {ticket: _BY_CASH for ticket in entries if affordable[ticket] < units[ticket]}
             units = affordable
         return {ticket: (allowed(ticket, units[ticket]), reasons[ticket]) for ticket in entries}
 
-    def _keep_to_limits(self, units: dict[Ticket, float], reasons: dict[Ticket, str], is_trial: bool) -> None:
+    def _keep_to_limits(self, units: dict[Ticket, float], reasons: dict[Ticket, str]) -> None:
         """Every strategy's limits on totals are the account's."""
         holdings, equity = self.holdings, self.members[0].equity() - adapter.withdrawal(self._broker)
         if equity <= 0:
@@ -114,7 +121,7 @@ class OrderRouter:
             return
         numbers = {id(feed): number for number, feed in enumerate(holdings.feeds)}
         rows = Entry.one(alone=math.nan).repeat(len(numbers))
-        spans = self._spans_without(units, is_trial, equity)
+        spans = self._spans_without(units, equity)
         rows["highest"], rows["lowest"] = zip(*spans, strict=True)
         rows["held"] = [max(span, key=abs) for span in spans]
         weights = {
@@ -142,26 +149,24 @@ class OrderRouter:
                 units[ticket] = ticket.closing + (ticket.wanted - ticket.closing) * added[number] / asked[number]
                 reasons[ticket] = f"cut to what {LIMITS[limits[number]]} leaves" if limits[number] else ""
 
-    def _spans_without(self, entries: Mapping[Ticket, float], is_trial: bool, equity: float) -> list[list[float]]:
+    def _spans_without(self, entries: Mapping[Ticket, float], equity: float) -> list[list[float]]:
         """Each feed's highest and lowest weight, but for what these entries open and the exits that go with that."""
         holdings = self.holdings
-        left_out = [] if is_trial else [(one, one.closing) for one in entries]
+        left_out = [(one, one.closing) for one in entries]
         left_out += [(follower, 0.0) for one in entries for follower, _, _ in one.followers]
-        left_out += [
-            (one, 0.0) for one in holdings.all_working() if is_trial and any(_are_tied(one, new) for new in entries)
-        ]
-        before = [(ticket, ticket.units) for ticket, _ in left_out]
+        if len(groups := {one.group or one for one in entries}) == 1:  # they share the room of those tied to them
+            tied = (one for one in holdings.all_working() if (one.group or one) in groups and one not in entries)
+            left_out += [(one, 0.0) for one in tied]
+        before = [(ticket, ticket.units, ticket.goal) for ticket, _ in left_out]
         for ticket, units in left_out:
-            ticket.units = units
+            ticket.units, ticket.goal = units, 0.0
         spans = [holdings.span(feed) for feed in holdings.feeds]
-        for ticket, units in before:
-            ticket.units = units
+        for ticket, units, goal in before:
+            ticket.units, ticket.goal = units, goal
         weights = []
         for feed, span in zip(holdings.feeds, spans, strict=True):
-            closing = (one.side * one.closing for one in entries if one.feed is feed and one.at_market)
-            closed = sum(closing) if is_trial else 0.0
-            unit = holdings.price(feed) * holdings.multiplier(feed) / equity if closed or any(span) else 0.0
-            weights.append([(units + closed) * unit for units in span])
+            unit = holdings.price(feed) * holdings.multiplier(feed) / equity if any(span) else 0.0
+            weights.append([units * unit for units in span])
         return weights
 
     def _adopt_others_orders(self) -> None:
@@ -185,18 +190,21 @@ class OrderRouter:
     def settle(self) -> None:
         """Give the gathered orders their final sizes, and let them go."""
         batch, self.batch = [ticket for ticket in self.batch if ticket.order.alive()], []
-        entries = [ticket for ticket in batch if ticket.is_entry]
-        if entries and (withdrawal := adapter.withdrawal(self._broker)):
+        if entries := [ticket for ticket in batch if ticket.is_entry]:
+            self._settle_entries(entries)
+        self.venue.release(self._exits_first(batch) if len(batch) > 1 else batch, self._refusal)
+
+    def _settle_entries(self, entries: Sequence[Ticket]) -> None:
+        if withdrawal := adapter.withdrawal(self._broker):
             self._allow_for(withdrawal, entries)
-        if entries and not self._is_shared_out:
-            for ticket, (units, reason) in self.share_out(entries).items():
+        if not self._is_shared_out:
+            for ticket, (units, reason) in self._share_out(entries).items():
                 ticket.cut_by = reason
                 self.venue.grant(ticket, units)
         for ticket in entries:
             self._note_cut(ticket, ticket.units, ticket.cut_by)
-        if entries and len(self.holdings.feeds) > 1:
+        if len(self.holdings.feeds) > 1:
             self._wait_for_exits(entries)
-        self.venue.release(self._exits_first(batch) if len(batch) > 1 else batch, self._refusal)
 
     def _allow_for(self, withdrawal: float, entries: Sequence[Ticket]) -> None:
         """Their targets are shares of an equity that is about to shrink."""
@@ -212,8 +220,7 @@ class OrderRouter:
         holdings = self.holdings
         if holdings.is_real:
             return
-        closing = (one for one in holdings.all_working() if one.at_market and one.closing)
-        if not (exits := [one for one in closing if self._broker.p.filler or not one.is_entry]):
+        if not (exits := [one for one in holdings.all_working() if one.at_market and one.closing]):
             return
         gross = sum(
             units * holdings.price(feed) * holdings.multiplier(feed)
@@ -221,7 +228,7 @@ class OrderRouter:
             if (units := holdings.peak(feed))
         )
         needs_room = gross > self.members[0].equity() * min(member.max_gross for member in self.members)
-        needs_cash = broker_rules.checks_cash(self._broker) and (
+        needs_cash = holdings.is_held_to_cash and (
             cash.cash_left(holdings, holdings.all_working(), dict.fromkeys(exits, 0.0)) < 0
         )
         for ticket in entries if needs_room or needs_cash else ():
@@ -243,14 +250,22 @@ class OrderRouter:
     def _before_turn(self) -> None:
         if self.batch:
             self.settle()
-        self.venue.before_fills()
+        if self.holdings.has_orders:
+            self.venue.before_fills(self._most_gross)
+
+    def _most_gross(self) -> float:
+        """In money; infinite if no order has been cut to it."""
+        if len(self.holdings.feeds) < 2 or not any(member.needs_cutting() for member in self.members):
+            return math.inf
+        return self.members[0].equity() * min(member.max_gross for member in self.members)
 
     def _after_turn(self) -> None:
         self.turns += 1
         self.holdings.has_closed = True
-        for member in self.members:
-            member.check_net()
-        self.holdings.tidy()
+        if self.holdings.has_orders:
+            for member in self.members:
+                member.check_net()
+            self.holdings.tidy()
 
     def end_turn(self, strategy: Any) -> None:
         """The strategy is done with this bar."""
@@ -268,7 +283,3 @@ class OrderRouter:
             adapter.unwatch_broker(self._broker)
             for line in self.journal.totals(least=2) if self.journal.warns else ():
                 warnings.warn(line, SizingWarning, stacklevel=2)
-
-
-def _are_tied(one: Ticket, other: Ticket) -> bool:
-    return (one.group or one) is other.group

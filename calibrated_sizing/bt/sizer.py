@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import backtrader as bt
@@ -92,6 +92,10 @@ class _Events(bt.Analyzer):
     _traders: tuple[Trader, ...] = ()
     _trades = _bars_held = 0
 
+    @cached_property
+    def _router(self) -> OrderRouter:
+        return OrderRouter.of(self.strategy)
+
     def notify_cashvalue(self, cash: float, value: float) -> None:
         if not self._traders:
             both = calls_of(self.strategy), vars(self.strategy).get("calibrated_calls")
@@ -129,11 +133,12 @@ class _Events(bt.Analyzer):
     def next(self) -> None:
         for trader in self._traders:
             trader.pipeline.end_bar()
-        OrderRouter.of(self.strategy).end_turn(self.strategy)
+        self._router.end_turn(self.strategy)
 
     def stop(self) -> None:
         traders, self._traders = self._traders, ()
-        OrderRouter.of(self.strategy).close(self.strategy)
+        self._router.close(self.strategy)
+        del self._router
         for trader in traders:
             trader.pipeline.close()
 

@@ -8,6 +8,26 @@ from calibrated_sizing.bt.tickets import Ticket
 from calibrated_sizing.portfolio.limits import loss_at_stop
 
 
+class LateStops:
+    """How far away a strategy puts the stops that it places only once an entry is in, as from `notify_order`."""
+
+    def __init__(self) -> None:
+        self._widest: dict[int, float] = {}
+        """By feed, in its last trade that had one."""
+        self._entered: set[int] = set()
+
+    def note(self, feed: Any, distance: float) -> None:
+        before = 0.0 if id(feed) in self._entered else self._widest.get(id(feed), 0.0)
+        self._widest[id(feed)] = max(before, distance)
+        self._entered.discard(id(feed))
+
+    def expected(self, feed: Any, is_entering: bool) -> float:
+        """For the feed's next entry: as in its last trade, or else the widest of any feed's; infinite if none."""
+        if is_entering:
+            self._entered.add(id(feed))
+        return self._widest.get(id(feed)) or max(self._widest.values(), default=math.inf)
+
+
 def protected_lots(holdings: Holdings, feed: Any, side: float, volatility: float) -> list[tuple[float, float]]:
     """For each stop on a position on this `side`: the money that a unit loses there, and how many units it covers."""
     stops = (one for one in holdings.working(feed) if one.is_stop and one.side != side and not one.opening)

@@ -33,8 +33,8 @@ class Ticket:
     """See `Entry`."""
     lot_size: float = 0.0
     least: float = 0.0
-    reserve: float = 0.0
-    """How much worse than `price` it may fill, as a share of that."""
+    gap: "float | Callable[[], float]" = 0.0
+    """Its `reserve`, or how to find that. A lone exit never needs it, and is spared a pass through the pipeline."""
     is_stop: bool = False
     cut_by: str = ""
     """Why it gets less than it `wanted`, if it does."""
@@ -46,6 +46,8 @@ class Ticket:
     """Each with its units, and this one's `opening`, at that time."""
     awaits: "list[Ticket] | tuple[()]" = ()
     """The exits that make room for it."""
+    is_held_back: bool = False
+    """Whether it has found no room when it came to fill."""
     doubted_since: float = 0.0
     """When a real broker rejected it, in backtrader's days. It may be working all the same."""
     was_orphan: bool = False
@@ -53,6 +55,13 @@ class Ticket:
     order: Any = None
     send: "Callable[..., Any] | None" = None
     """Places it, given its `size`, if that has yet to be done."""
+
+    @property
+    def reserve(self) -> float:
+        """How much worse than `price` it may fill, as a share of that."""
+        if callable(self.gap):
+            self.gap = self.gap()
+        return self.gap
 
     @property
     def opening(self) -> float:

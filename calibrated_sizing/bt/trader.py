@@ -15,6 +15,7 @@ from calibrated_sizing.bt.feed_pipeline import FeedPipeline
 from calibrated_sizing.bt.feed_reader import feed_name
 from calibrated_sizing.bt.router import OrderRouter
 from calibrated_sizing.bt.tickets import AT_MARKET, Ticket
+from calibrated_sizing.bt.transfers import Transfers
 from calibrated_sizing.data.bars import Bar
 from calibrated_sizing.execution.account import Account, Holding, Instrument
 from calibrated_sizing.execution.orders import plan_orders
@@ -31,7 +32,7 @@ TRADER_SETTINGS = (*LOT_SETTINGS, "equity")
 PerSymbol: TypeAlias = float | Mapping[str, float]
 
 _STALE_BARS, _LEAST_STALE_DAYS = 5, 60 / 86_400
-_PRICES_MOVED = 1.02
+_PRICES_MOVED, _STOPS_VARY = 1.02, 1.1
 
 
 class Trader:
@@ -51,7 +52,8 @@ class Trader:
         if not callable(self._equity):
             raise InputError(f"equity is {self._equity!r}; give a function of the broker, such as lambda broker: 1e5")
         self._bar, self._risk, self._target = Bar.zeros(1), BarRisk.one(borrow_fee=math.nan), Target.one(kept=1.0)
-        self._shares = 0.0
+        self._transfers = Transfers(self.holdings)
+        self._fills_at_close = self.holdings.is_held_to_cash and broker_rules.fill_of(strategy.broker) == "close"
         self._heard_at: dict[int, tuple[int, float]] = {}
 
     @cached_property
@@ -127,11 +129,11 @@ class Trader:
         pipeline = self.pipeline
         if not pipeline.settings.max_drawdown:
             return 1.0
-        shares, self._shares = self._shares, broker_rules.fund_shares(self.strategy.broker)
-        if shares and shares != self._shares:
-            pipeline.stream.equity_peak *= self._shares / shares
         equity = self.equity()
-        return 1.0 if math.isnan(equity) or pipeline.has_bad_bar else pipeline.stream.note_equity(equity)
+        if math.isnan(equity) or pipeline.has_bad_bar:
+            return 1.0
+        pipeline.stream.equity_peak *= self._transfers.growth(equity)
+        return pipeline.stream.note_equity(equity)
 
     def new_bar(self) -> None:
         pipeline = self.pipeline
@@ -204,10 +206,9 @@ class Trader:
         return side * most
 
     def gap_reserve(self, number: int, price: float) -> float:
-        broker = self.strategy.broker
-        if not broker_rules.checks_cash(broker):
+        if not self.holdings.is_held_to_cash:
             return 0.0
-        return broker_rules.gap_reserve(broker, price, self.pipeline.volatility(number))
+        return broker_rules.gap_reserve(self.strategy.broker, price, self.pipeline.volatility(number))
 
     def check_uncut(self, ticket: Ticket) -> None:
         """Say if an exit, or an order with its own size, passes a limit on its feed."""
@@ -224,6 +225,15 @@ class Trader:
             if ticket.at_market and ticket.units > most:
                 what = "let past max_participation, as it is an exit or has its own size"
                 self.journal.note(feed, side, what, f" ({ticket.units:g} units against {most:g})")
+
+    def check_stop(self, stop: Ticket, distance: float, entry_price: float) -> None:
+        """Say if a stop that came after its entry loses more than `max_risk`."""
+        number, most = self.pipeline.number_of(stop.feed), self.pipeline.settings.max_risk or math.inf
+        unit_loss = loss_at_stop(distance, self.pipeline.volatility(number)) * entry_price
+        risk = stop.closing * unit_loss * self.holdings.multiplier(stop.feed) / max(self.equity(), 1e-300)
+        if risk > most * _STOPS_VARY:
+            what = "placed after its entry, too far away for max_risk; later entries allow for it, or use a bracket"
+            self.journal.note(stop.feed, stop.side, what, f" (it risks {risk:.2%})")
 
     def check_net(self) -> None:
         """Say if an order that is never cut has just taken the account past `max_net`."""
@@ -259,7 +269,7 @@ class Trader:
         ticket.goal, ticket.lot_size = held + units, lot_size
         ticket.least = max(min_order, min_value / (price * multiplier))
         if exectype != bt.Order.Limit:
-            ticket.reserve = self.gap_reserve(number, price)
+            ticket.gap = partial(self.gap_reserve, number, price)
         return ticket
 
     def trade(self, number: int, units: float, held: float, alone: float = math.nan) -> list[Any]:
@@ -293,11 +303,11 @@ class Trader:
 
     def may_send(self, number: int, side: float) -> bool:
         """Says why not."""
-        feed, broker = self.pipeline.readers[number].feed, self.strategy.broker
+        feed = self.pipeline.readers[number].feed
         if not self.pipeline.may_trade(number):
             self.journal.note(feed, side, "declined, as its bar was old or bad, or its feed not live", is_routine=True)
             return False
-        is_flat = broker_rules.checks_cash(broker) and broker.p.coc and feed.high[0] == feed.low[0]
+        is_flat = self._fills_at_close and feed.high[0] == feed.low[0]
         if is_flat and is_blocked(broker_rules.status_of(feed), side):
             self.journal.note(feed, side, "declined, as the market was shut or locked")
             return False

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import backtrader as bt
@@ -10,6 +10,7 @@ import backtrader as bt
 from calibrated_sizing.bt import adapter, broker_rules, cash
 from calibrated_sizing.bt.holdings import Holdings
 from calibrated_sizing.bt.journal import Journal
+from calibrated_sizing.bt.room import Room
 from calibrated_sizing.bt.tickets import Ticket
 from calibrated_sizing.execution.orders import whole_lots
 from calibrated_sizing.outcomes.events import is_blocked
@@ -30,8 +31,8 @@ class Venue(ABC):
         """These are final, and are to be filled in this order. A real broker gets none that has a `refusal`."""
 
     @abstractmethod
-    def before_fills(self) -> None:
-        """The broker is about to have its turn."""
+    def before_fills(self, most_gross: Callable[[], float]) -> None:
+        """The broker is about to have its turn. `most_gross` gives the money that all positions may come to."""
 
     @abstractmethod
     def after_bar(self) -> None:
@@ -80,11 +81,12 @@ class Simulated(Venue):
 
     def __init__(self, holdings: Holdings, journal: Journal) -> None:
         super().__init__(holdings, journal)
-        self._checks_cash = broker_rules.checks_cash(self._broker)
+        self._checks_opens = holdings.is_held_to_cash and not self._broker.p.coc
         self._ranks: dict[int, int] = {}
         """By `ref`, of the orders released since the broker's last turn."""
         self._funded: set[int] = set()
         """Those of them that we sized to the cash."""
+        self._room: Room | None = None
 
     def open(self, ticket: Ticket, send: Callable[..., Any], arguments: dict[str, Any]) -> None:
         ticket.order = send(size=ticket.units, **arguments)
@@ -99,7 +101,7 @@ class Simulated(Venue):
     def cancel(self, ticket: Ticket) -> None:
         adapter.withdraw_order(self._broker, ticket.order)
 
-    def before_fills(self) -> None:
+    def before_fills(self, most_gross: Callable[[], float]) -> None:
         if self._funded:
             # The broker's own check adds up orders of which only one can fill, and forgets what pending sales bring.
             adapter.accept_orders(self._broker, self._funded)
@@ -107,12 +109,20 @@ class Simulated(Venue):
         if len(self._ranks) > 1:
             adapter.sort_orders(self._broker, lambda order: self._ranks.get(order.ref, -1))
         self._ranks.clear()
-        tickets = list(self._holdings.all_working()) if self._checks_cash else []
-        if any(one.is_entry for one in tickets) and not self._broker.p.coc and any(map(_has_gapped, tickets)):
+        self._room, tickets = None, self._holdings.all_working()
+        if not any(one.is_entry for one in tickets):
+            return
+        if self._checks_opens and any(map(self._has_gapped, tickets)):
             self._fit_to_opens()
+        if (most := most_gross()) < math.inf:
+            self._room = Room(self._holdings, most, self._is_slow)
 
     def after_bar(self) -> None:
         """Its orders are checked as they fill."""
+
+    def _has_gapped(self, ticket: Ticket) -> bool:
+        gap = ticket.side * (self._holdings.current(ticket.feed)[0] / ticket.price - 1)
+        return gap > 0.9 * ticket.reserve and _fills_at_open(ticket)
 
     def _fit_to_opens(self) -> None:
         """The broker would reject a whole order that the cash no longer covers. Let it fill what it can."""
@@ -120,7 +130,7 @@ class Simulated(Venue):
         tickets = [ticket for ticket in self._holdings.all_working() if ticket.order.alive()]
         for ticket in filter(_fills_at_open, tickets):
             ticket.price, ticket.at_market = ticket.feed.open[0], True
-            ticket.reserve = broker_rules.slippage(self._broker, ticket.price)
+            ticket.gap = broker_rules.slippage(self._broker, ticket.price)
         entries = {ticket: ticket.units for ticket in tickets if ticket.is_entry and _fills_at_open(ticket)}
         for ticket, units in cash.affordable(self._holdings, tickets, entries).items():
             if units < ticket.units:
@@ -131,33 +141,69 @@ class Simulated(Venue):
 
     def most_to_fill(self, order: Any) -> float:
         """The most units that an order may fill now. It may also be made smaller for good."""
-        feed, holdings = order.data, self._holdings
-        if self._checks_cash and not self._broker.p.coc:
-            first, high, low, close = adapter.current_prices(feed)
-            if not (0 < first < math.inf and 0 < close < math.inf):
-                return 0.0
-            if high == low and is_blocked(broker_rules.status_of(feed), order.size):
-                return 0.0
-        ticket = holdings.find(order)
-        if ticket is None:
+        if self._room:
+            self._room.turn_to(order.data)
+        if self._is_blocked(order):
+            return 0.0
+        if (ticket := self._holdings.find(order)) is None:
             return math.inf
-        position = holdings.position(feed)
-        if ticket.awaits and any(map(self._is_closing, ticket.awaits)):
+        position = self._holdings.position(order.data)
+        if ticket.awaits and any(map(self._is_slow, ticket.awaits)):
             return max(-ticket.side * position, 0.0)
         room = ticket.side * (ticket.goal - position)
-        if not abs(ticket.remaining) > room * (1 + 1e-9):
+        most = self._most_to_goal(ticket, room) if abs(ticket.remaining) > room * (1 + 1e-9) else math.inf
+        return min(most, self._most_in_room(ticket, position, self._room)) if self._room and most else most
+
+    def _most_in_room(self, ticket: Ticket, position: float, room: Room) -> float:
+        """A market order waits while exits are on their way, and else is cut. A resting one waits for room."""
+        if not ticket.is_entry:
             return math.inf
+        most = max(round_to_lots(ticket, room.units(ticket)) - ticket.side * position, 0.0)
+        if most >= abs(ticket.remaining):
+            return math.inf
+        if not ticket.at_market or any(one.at_market and one.closing for one in self._others_working(ticket)):
+            if not ticket.is_held_back:
+                self._journal.note(ticket.feed, ticket.side, "held back until max_gross leaves room for all of it")
+            ticket.is_held_back = True
+            return most
+        self._journal.note(ticket.feed, ticket.side, "cut to what max_gross leaves as it fills")
+        with adapter.as_pending(self._broker, ticket.order):
+            self.resize(ticket, abs(ticket.order.executed.size) + most)
+        return math.inf if most else 0.0
+
+    def _others_working(self, ticket: Ticket) -> Iterator[Ticket]:
+        return (one for one in self._holdings.all_working() if one.feed is not ticket.feed and one.order.alive())
+
+    def _most_to_goal(self, ticket: Ticket, room: float) -> float:
+        """For an order that would go past its goal."""
+        order = ticket.order
         if ticket.awaits_entry:
             return max(room, 0.0)
-        others = (one for one in holdings.working(feed) if one.side != ticket.side and one.at_market)
+        others = (one for one in self._holdings.working(ticket.feed) if one.side != ticket.side and one.at_market)
         if any(one.order.alive() and one.order.ref < order.ref for one in others):
             return 0.0
         with adapter.as_pending(self._broker, order):
             self._cut_to_room(ticket, room)
         return math.inf if room > 0 else 0.0
 
-    def _is_closing(self, ticket: Ticket) -> bool:
-        return bool(ticket.order.alive() and self._holdings.position(ticket.feed) * ticket.side < 0)
+    def _is_blocked(self, order: Any) -> bool:
+        """Whether its feed's bar is bad, shut, or locked against it."""
+        if not self._checks_opens:
+            return False
+        first, high, low, close, _ = self._holdings.current(order.data)
+        if not (0 < first < math.inf and 0 < close < math.inf):
+            return True
+        return high == low and is_blocked(broker_rules.status_of(order.data), order.size)
+
+    def _is_slow(self, exit: Ticket) -> bool:
+        """Whether it may not be done when the broker's turn ends. One that reverses may come later in that turn."""
+        order, rules = exit.order, self._broker.p
+        if not order.alive():
+            return False
+        if not (rules.coc or rules.coo) and exit.feed.datetime[0] <= order.created.dt:
+            return True
+        is_sure = exit.is_entry and not rules.filler and not self._is_blocked(order)
+        return not is_sure and self._holdings.position(exit.feed) * exit.side < 0
 
 
 def _fills_at_open(ticket: Ticket) -> bool:
@@ -168,10 +214,6 @@ def _fills_at_open(ticket: Ticket) -> bool:
     is_through = order.exectype == bt.Order.Limit and ticket.reserve > 0
     is_within_limit = is_through and ticket.side * (order.created.price - feed.open[0]) >= 0
     return bool(order.exectype == bt.Order.Market or ((is_past_stop or is_within_limit) and order.active()))
-
-
-def _has_gapped(ticket: Ticket) -> bool:
-    return ticket.side * (ticket.feed.open[0] / ticket.price - 1) > 0.9 * ticket.reserve and _fills_at_open(ticket)
 
 
 class Real(Venue):
@@ -245,13 +287,13 @@ class Real(Venue):
         else:
             broker_rules.try_to_cancel(self._broker, ticket.order)
 
-    def before_fills(self) -> None:
+    def before_fills(self, most_gross: Callable[[], float]) -> None:
         """They are out of our hands."""
 
     def after_bar(self) -> None:
         """Send exits whose entry is done, and cancel those whose position is gone. Missed once, it may be late."""
         holdings = self._holdings
-        for ticket in list(holdings.all_working()):
+        for ticket in holdings.all_working():
             if ticket.send and ticket.leader and ticket.order.alive() and not ticket.awaits_entry:
                 self._send_late(ticket, ticket.send)
             if ticket.goal == 0 and not ticket.at_market and ticket.units:

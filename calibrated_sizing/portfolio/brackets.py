@@ -6,7 +6,8 @@ from typing import NamedTuple
 from calibrated_sizing.portfolio.limits import loss_at_stop, restrict
 from calibrated_sizing.portfolio.positions import Target
 
-_REACH = 3 * math.sqrt(250)  # in one bar's volatilities: three standard deviations of a year of daily bars
+_YEAR = math.sqrt(250)  # a year's standard deviation, in those of a daily bar
+_OUT_OF_REACH = 3
 
 
 class Bracket(NamedTuple):
@@ -21,9 +22,10 @@ def limit_bracket(target: Target, bracket: Bracket, volatility: float) -> None:
     """Cut a target for an order with this bracket. `volatility` is one bar's.
 
     The edge is the label's, and a wider bracket only adds risk to it: its target times its loss is its second moment.
-    That holds only if the trade runs until one of them is hit, so a target out of reach counts as none.
+    That holds only if the trade runs until one of them is hit, so the cut fades as the target goes out of reach.
     """
-    if target.risk > 0 and bracket.take_profit < _REACH * volatility:
+    if target.risk > 0 and bracket.take_profit < _OUT_OF_REACH * _YEAR * volatility:
         unlimited = max(abs(target.aim) - target.band, abs(target.weight))
-        second_moment = bracket.take_profit * loss_at_stop(bracket.stop_loss, volatility)
-        restrict(target, unlimited * target.risk**2 / second_moment, target.limit)
+        kept = target.risk**2 / (bracket.take_profit * loss_at_stop(bracket.stop_loss, volatility))
+        reach = min(_OUT_OF_REACH - bracket.take_profit / (_YEAR * volatility), 1.0)
+        restrict(target, unlimited * (reach * kept + 1 - reach), target.limit)

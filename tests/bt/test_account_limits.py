@@ -213,3 +213,38 @@ def test_max_participation_drops_the_rest_of_an_entry_and_lets_an_exit_past():
     said = " ".join(str(one.message) for one in caught)
     assert "the rest is dropped" in said
     assert "past max_participation" in said
+
+
+def test_an_entry_is_cut_when_the_exit_that_made_its_room_is_cancelled():
+    cerebro = cerebro_for(steady(12).assign(volume=1e6), steady(12).assign(volume=1e6), fees={"leverage": 9})
+    cerebro.broker.set_filler(bt.broker.fillers.FixedSize(size=30))
+    script = {0: buy, 4: lambda s: (s.close("A"), s.buy("B")), 5: lambda s: s.cancel(s.results[-1][0])}
+    with pytest.warns(cs.SizingWarning, match="cut to what max_gross leaves as it fills"):
+        assert positions(play(cerebro, script, fixed(0.9))) == [60, 41]
+
+
+def test_an_entry_waits_for_a_reversal_on_a_feed_that_has_no_bar():
+    cerebro = cerebro_for(steady(8).drop(steady(8).index[3:5]), steady(8), fees={"leverage": 9})
+    held = []
+
+    def script(strategy):
+        held.append(sum(map(abs, positions(strategy))))
+        if len(held) == 1:
+            cs.order_target_weight(strategy, "A", 0.9)
+        if len(held) == 3:
+            cs.order_target_weight(strategy, "A", -0.2), cs.order_target_weight(strategy, "B", 0.8)
+
+    assert positions(play(cerebro, script, fixed(1))) == [-20, 80]
+    assert max(held) == 100
+
+
+def test_a_stop_placed_after_its_entry_bounds_the_entries_to_come():
+    def protect(strategy):
+        return strategy.sell(exectype=bt.Order.Stop, price=90)
+
+    frame = market(60, volatility=1e-5).assign(logit=1.0)
+    script = {40: buy, 41: protect, 43: lambda s: s.close(), 45: buy, 46: protect}
+    with pytest.warns(cs.SizingWarning, match=r"too far away for max_risk.*it risks (4\.9|5\.0)") as said:
+        first, _, second = play(frame, script, fixed(0.5, max_risk=0.01), cash=1e6).fills
+    assert (first, second) == pytest.approx((5000, 1000), rel=0.005)
+    assert not any("2 orders" in str(one.message) for one in said)

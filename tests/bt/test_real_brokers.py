@@ -224,3 +224,38 @@ def test_negative_starting_cash_does_not_turn_a_fee_into_a_gain():
     cerebro = remote(AlpacaBroker, steady())
     cerebro.broker.setcommission(0.05, commtype=bt.CommInfoBase.COMM_FIXED, stocklike=True)
     assert cost_sized_for(play(cerebro, {})) == 0.0005
+
+
+@pytest.mark.parametrize("kind", [Remote, CCXTBroker, OandaBroker])
+@pytest.mark.parametrize("bar", [1, 2], ids=["with a fill", "alone"])
+def test_a_withdrawal_from_a_real_account_is_no_drawdown(kind, bar):
+    def withdraw(strategy):
+        strategy.broker.cash -= 4000
+
+    cerebro = cerebro_for(steady(8), steady(8), feed=LiveData)
+    cerebro.broker = kind()
+    script = {0: buy, 5: lambda s: s.buy("B")}
+    script[bar - 1] = (lambda s: (s.buy(), withdraw(s))) if bar == 1 else withdraw
+    with pytest.warns(cs.SizingWarning, match="-4,000.00; max_drawdown takes that for a withdrawal"):
+        assert play(cerebro, script, fixed(0.3, max_drawdown=0.2)).fills == [30, 18]
+
+
+def test_a_loss_that_a_real_broker_settles_late_is_a_drawdown():
+    class Late(Remote):
+        """As on futures: its cash is its value, and both are two bars behind."""
+
+        def getvalue(self, datas=None):
+            return 10_000 + sum(held.size * (feed.close[-2] - 100) for feed, held in self.positions.items() if held)
+
+        getcash = getvalue
+
+    cerebro = cerebro_for(at_prices(*[100] * 4, *[50] * 6), steady(10), feed=LiveData)
+    cerebro.broker = Late()
+    with pytest.warns(cs.SizingWarning, match="max_drawdown has been reached"):
+        assert play(cerebro, {2: buy, 8: lambda s: s.buy("B")}, fixed(0.5, max_drawdown=0.2)).fills == [50]
+
+
+def test_a_purchase_of_coins_is_cut_to_the_cash():
+    cerebro = cerebro_for(steady(), feed=LiveData)
+    cerebro.broker = CCXTBroker()
+    assert play(cerebro, {0: buy}, fixed(1)).fills == [98]

@@ -73,7 +73,15 @@ class LiveData(cs.SignalData):
         return super()._load()
 
 
-def cerebro_for(*frames, cash=10_000, fees=None, feed=cs.SignalData, **mode):
+class StreamedData(cs.SignalData):
+    """Loads its own bars, so they cannot be read ahead."""
+
+    def _load(self):
+        return super()._load()
+
+
+def cerebro_for(*frames, cash=10_000, fees=None, feed=None, **mode):
+    feed = feed or (cs.SignalData if mode.get("preload", True) else StreamedData)
     cerebro = bt.Cerebro(stdstats=False, **mode)
     for number, frame in enumerate(frames):
         cerebro.adddata(feed(dataname=frame), name="ABCDEF"[number])
