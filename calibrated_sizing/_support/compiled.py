@@ -1,6 +1,5 @@
 """The one gateway to numba. With NUMBA_DISABLE_JIT=1, kernels run as plain Python."""
 
-import zlib
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -8,7 +7,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from calibrated_sizing._support.machine_code import Kernel
+from calibrated_sizing._support.kernels.dispatcher import Kernel
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
@@ -35,18 +34,3 @@ def inlined(function: Function) -> Function:
 def interpreted(kernel: Function) -> Function:
     """A small kernel as plain Python, for callers to whom passing it a record would cost more than its work."""
     return cast(Function, getattr(kernel, "py_func", kernel))
-
-
-_registered: list[Any] = []
-
-
-def register_record(dtype: np.dtype[Any]) -> None:
-    """Give one of our record types the same number in every process.
-
-    numba names machine code for a record type by a counter that restarts in each process. Code cached by two
-    processes for two types could share a name, and one would run in the other's place. Numbers from 2**30 up
-    are beyond the counter's reach, and other programs' types are left as they are.
-    """
-    record = numba.from_dtype(dtype)
-    record._code = 2**30 + zlib.crc32(record.name.encode()) % 2**30
-    _registered.append(record)  # numba holds its types weakly

@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeA
 import numpy as np
 from numpy.typing import NDArray
 
-from calibrated_sizing._support.compiled import Floats, Ints, compiled, register_record
+from calibrated_sizing._support.compiled import Floats, Ints, compiled
+from calibrated_sizing._support.kernels.crew import number_record
 
 Int32: TypeAlias = Annotated[int, "32 bits"]
 SmallInts: TypeAlias = NDArray[np.uint8]
@@ -57,7 +58,7 @@ class Record(_Row):
             for name, kind in cls.FIELDS.items()
         ]
         dtype: np.dtype[Any] = np.dtype((cast(Any, cls), np.dtype(fields, align=True)))
-        register_record(dtype)
+        number_record(dtype)
         return dtype
 
     @classmethod

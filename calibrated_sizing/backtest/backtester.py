@@ -9,12 +9,14 @@ import numpy as np
 
 from calibrated_sizing._support.compiled import Flags, Floats, Ints
 from calibrated_sizing._support.errors import InputError, listed
+from calibrated_sizing._support.kernels.crew import expect
 from calibrated_sizing._support.records import Records
 from calibrated_sizing.backtest import chunks
 from calibrated_sizing.backtest.chunks import Calibration, Forecasted, Passes
 from calibrated_sizing.backtest.config import Config
 from calibrated_sizing.backtest.history import SignalHistory
 from calibrated_sizing.backtest.recording import Recording, Run
+from calibrated_sizing.backtest.rehearsal import rehearse_runs
 from calibrated_sizing.data.bars import FROM_PRICES, Bar, step_times
 from calibrated_sizing.data.market import Market
 from calibrated_sizing.evaluation.performance import bars_per_year, excess, moments, performance, to_returns
@@ -42,6 +44,7 @@ class Backtester:
     def __init__(self, market: Market, config: Config, settings: RunSettings, whole: bool = False) -> None:
         """With `whole`, even a large market is one chunk, so that no stage is run twice."""
         self.market, self.broker, self.config = market, config.broker, config
+        expect(partial(rehearse_runs, config, len(market.symbols)))
         self._book = config.book(market.symbols)
         self.multipliers = self._book["multiplier"].copy()
         self.times = step_times(market.bars)

@@ -7,7 +7,7 @@ A large one's are dropped once a few columns have been copied, and are made agai
 import ctypes
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -51,10 +51,14 @@ class Passes(Generic[Item]):
     """What `make` yields for each chunk, any number of times: kept if there is one chunk, and otherwise made again."""
 
     def __init__(self, make: Callable[[], Iterator[Item]], chunks: Sequence[slice]) -> None:
-        self._make = list(make()).__iter__ if len(chunks) == 1 else make
+        self._make, self._is_kept = make, len(chunks) == 1
+
+    @cached_property
+    def _kept(self) -> list[Item]:
+        return list(self._make())
 
     def __iter__(self) -> Iterator[Item]:
-        return self._make()
+        return iter(self._kept) if self._is_kept else self._make()
 
 
 class Columns:

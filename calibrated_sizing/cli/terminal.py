@@ -48,12 +48,9 @@ def progress(items: Iterable[Any], total: int) -> Iterator[Any]:
 
 
 class _Compilations(event.Listener):  # type: ignore[misc]
-    is_announced, depth = False, 0
+    depth = 0
 
     def on_start(self, started: Any) -> None:
-        if not self.is_announced:
-            self.is_announced = True
-            _status.print("Compiling for this machine; later runs skip this.")
         self.depth += 1
         self._show(f"compiling {started.data['dispatcher'].py_func.__name__.strip('_')}")
 

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from calibrated_sizing._support.compiled import Floats
 from calibrated_sizing._support.errors import SizingWarning
 from calibrated_sizing._support.history import History
+from calibrated_sizing._support.kernels.crew import expect
 from calibrated_sizing._support.records import Records
 from calibrated_sizing._support.saved import Stateful
 from calibrated_sizing.data.bars import AWAITED, NEVER, NOT_YET, Bar
@@ -18,6 +19,7 @@ from calibrated_sizing.execution.account import Holding
 from calibrated_sizing.execution.costs import set_expected_costs
 from calibrated_sizing.pipeline.health import describe
 from calibrated_sizing.pipeline.notices import event_cautions, silence_caution
+from calibrated_sizing.pipeline.rehearsal import rehearse
 from calibrated_sizing.pipeline.settings import RunSettings
 from calibrated_sizing.pipeline.stages import Decisions, ForecastStage, OutcomeStage, WeightStage, count_groups
 from calibrated_sizing.pipeline.trace import BLANK_TRACE, Trace, keep_last, trace
@@ -58,6 +60,7 @@ class Stream(Stateful):
         self._first_chunks: list[tuple[Any, Any]] | None = []
         """Kept until the first check, since a bar at a time is too few to judge."""
         self._said: set[int] = set()
+        expect(partial(rehearse, settings, len(symbols)))
         self._start_stages()
         self.latest = BLANK_TRACE.repeat(len(symbols))
         self.latest["time"] = NOT_YET

@@ -1,0 +1,1 @@
+"""How kernels are compiled and kept. Every use of numba's private parts is here."""
