@@ -12,12 +12,12 @@ from typing import Any
 import backtrader as bt
 
 from calibrated_sizing._support.errors import InputError
-from calibrated_sizing.bt import adapter, stops
+from calibrated_sizing.bt import adapter
 from calibrated_sizing.bt.intentions import Intentions
 from calibrated_sizing.bt.legs import bracket_of, stop_distances
 from calibrated_sizing.bt.tickets import AT_MARKET, STOPS, Ticket
 from calibrated_sizing.bt.trader import Trader
-from calibrated_sizing.bt.venues import allowed, round_to_lots
+from calibrated_sizing.bt.venues import round_to_lots
 from calibrated_sizing.pipeline.trace import Trace, to_target
 from calibrated_sizing.portfolio.brackets import Bracket, limit_bracket
 from calibrated_sizing.portfolio.limits import LIMITS
@@ -29,6 +29,7 @@ _NOT_AN_ENTRY = (
     "declined, as the exit from a trade that is not open; if it is an entry, call close() first, or set reverse"
 )
 _FOR_RESTING = "taken as the exit for a resting entry; if it is an entry too, tie the two by oco"
+_REVERSING = "sized to reverse the position, as `reverse` is set; for a stop that only exits, call close(exectype=...)"
 _WIDE_BRACKET = "cut, as its bracket is wider than the label's move; bring the target nearer, or widen the label"
 _UNSIZED = (
     "given its own size, as by order_target_percent, so the sizer was not asked; "
@@ -45,7 +46,7 @@ class Calls:
         """The arguments of the calls that are being served."""
         self._is_closing = False
         self._ticket: Ticket | None = None
-        self.intentions, self._late_stops = Intentions(), stops.LateStops()
+        self.intentions = Intentions()
 
     def order(self, side: float, send: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         given = dict(zip(_ORDER_ARGUMENTS, args, strict=False)) | kwargs if args else kwargs
@@ -88,9 +89,14 @@ class Calls:
             self._bracket = {}
 
     def close(self, send: Callable[..., Any], data: Any = None, *args: Any, **kwargs: Any) -> Any:
-        self.intentions.forget(feed_of(self._strategy, data))
+        """A stop or a target closes what an entry on its way will leave, where backtrader would see no position."""
+        self.intentions.forget(feed := feed_of(self._strategy, data))
         self._is_closing = True
         try:
+            is_resting = kwargs.get("exectype") not in AT_MARKET and not args and kwargs.get("size") is None
+            if is_resting and (units := self._holdings.expected(feed) or self._holdings.furthest(feed)):
+                leave = self._strategy.sell if units > 0 else self._strategy.buy
+                return leave(feed, **kwargs | {"size": abs(units)})
             return send(data, *args, **kwargs)
         finally:
             self._is_closing = False
@@ -197,6 +203,8 @@ class Calls:
             ticket.gap = min(trader.gap_reserve(number, price), through)
         if entry and (exectype in STOPS) == entry.is_stop:  # the shape of a straddle, or of quotes on both sides
             self._journal.note(feed, side, _FOR_RESTING, is_routine=True)
+        if exectype in STOPS and ticket.closing and ticket.opening and given.get("transmit", True):
+            self._journal.note(feed, side, _REVERSING, is_routine=True)
         if portion < 1:
             whole = abs(ticket.goal) if ticket.opening else ticket.closing
             part = portion * whole + (ticket.closing if ticket.opening else 0.0)
@@ -239,8 +247,8 @@ class Calls:
             weight = float(target[0].weight)
         weight = max(side * weight, 0.0)
         if weight:
-            stop = bracket.stop_loss if bracket else self._late_stops.expected(feed, self._order is not None)
-            weight = abs(trader.within_risk(number, side * weight, held, price, stop))
+            stop = bracket.stop_loss if bracket else math.inf
+            weight = abs(trader.stops.within(number, side * weight, held, price, stop))
         weight *= (share := trader.drawdown_share())
         if not trader.knows_equity(feed, side):
             return 0.0
@@ -284,8 +292,11 @@ class Calls:
             return
         ticket.follow(leader)
         ticket.goal = 0.0
-        if ticket.is_stop and leader.is_entry and not self._bracket and leader in router.batch:
-            self._keep_to_risk(leader, ticket, stop_distances(given, leader.side, leader.price)[0])
+        has_limit = self.trader.pipeline.settings.max_risk
+        if has_limit and ticket.is_stop and leader.is_entry and not self._bracket and leader in router.batch:
+            distance = stop_distances(given, leader.side, leader.price)[0]
+            self.trader.stops.bound(leader, distance, ticket.units - leader.opening)
+            router.reopen()
 
     def _note_late_stop(self, stop: Ticket, given: dict[str, Any]) -> None:
         """One that comes on a later bar than its entry can only bound the entries to come."""
@@ -294,20 +305,7 @@ class Calls:
             return
         price = entry.price if entry else self._strategy.broker.getposition(stop.feed).price
         if price > 0 and 0 < (distance := stop_distances(given, -stop.side, price)[0]) < math.inf:
-            self._late_stops.note(stop.feed, distance)
-            trader.check_stop(stop, distance, price)
-
-    def _keep_to_risk(self, entry: Ticket, stop: Ticket, distance: float) -> None:
-        trader, feed, side = self.trader, entry.feed, entry.side
-        if not trader.pipeline.settings.max_risk:
-            return
-        held = max(side * self._holdings.expected(feed, side) - entry.opening, 0.0)
-        number, covered = trader.pipeline.number_of(feed), stop.units - entry.opening
-        room = trader.room_at_risk(number, side, held, entry.price, distance, covered)
-        entry.wanted = allowed(entry, entry.closing + room)
-        trader.router.reopen()
-        if entry.wanted < entry.units:
-            self._journal.note(feed, side, "cut to max_risk at its stop", is_routine=True)
+            trader.stops.note_late(stop, distance, price)
 
 
 def feed_of(strategy: Any, data: Any) -> Any:

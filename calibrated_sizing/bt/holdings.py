@@ -19,6 +19,8 @@ class Holdings:
         self.feeds = [feed for feed in strategy.datas if broker_rules.can_trade(self.broker, feed)]
         self.has_closed = False
         """Whether the feeds' bars are over. Until the broker has had its turn, only their opens may be known."""
+        self.slipped = 0.0
+        """On a real broker: how far all fills so far have been from their bars' closes, in money."""
         self._tickets: dict[int, list[Ticket]] = {}
         self._lines = {id(feed): adapter.price_lines(feed) for feed in strategy.datas}
         self._prices: dict[int, float] = {}
@@ -85,6 +87,8 @@ class Holdings:
     def _lingers(self, ticket: Ticket) -> bool:
         """Whether an order that has ended may be working all the same."""
         order = ticket.order
+        if self.is_real and order.executed.size and (gap := abs(order.executed.price - self.price(ticket.feed))) > 0:
+            self.slipped += abs(order.executed.size) * gap * self.multiplier(ticket.feed)
         if order.status not in (order.Margin, order.Rejected):
             return False
         if not self.is_real or order.status == order.Margin:

@@ -32,7 +32,10 @@ class Member(Protocol):
 
     @property
     def max_gross(self) -> float: ...
+    @property
+    def has_finer_limits(self) -> bool: ...
     def equity(self) -> float: ...
+    def bound(self, entry: Ticket) -> None: ...
     def needs_cutting(self) -> bool: ...
     def cut(self, feeds: Sequence[Any], entries: Records[Entry], tickets: Sequence[Ticket]) -> None: ...
     def refusal(self, ticket: Ticket) -> str: ...
@@ -195,16 +198,36 @@ class OrderRouter:
         self.venue.release(self._exits_first(batch) if len(batch) > 1 else batch, self._refusal)
 
     def _settle_entries(self, entries: Sequence[Ticket]) -> None:
+        for ticket in entries:
+            for member in self.members:
+                member.bound(ticket)
+            if ticket.wanted < ticket.units:
+                self.reopen()
         if withdrawal := adapter.withdrawal(self._broker):
             self._allow_for(withdrawal, entries)
         if not self._is_shared_out:
-            for ticket, (units, reason) in self._share_out(entries).items():
-                ticket.cut_by = reason
-                self.venue.grant(ticket, units)
+            self._grant(entries)
         for ticket in entries:
             self._note_cut(ticket, ticket.units, ticket.cut_by)
         if len(self.holdings.feeds) > 1:
             self._wait_for_exits(entries)
+
+    def _grant(self, entries: Sequence[Ticket]) -> None:
+        for ticket, (units, reason) in self._share_out(entries).items():
+            ticket.cut_by = reason
+            self.venue.grant(ticket, units)
+
+    def _share_again(self) -> None:
+        """Among the entries that were waiting for an exit that is now cancelled."""
+        waiting = [one for one in self.holdings.all_working() if one.awaits and one.order.alive()]
+        dropped = {exit for exit in set().union(*(one.awaits for one in waiting)) if exit.was_dropped}
+        if entries := [one for one in waiting if dropped and not dropped.isdisjoint(one.awaits)]:
+            for ticket in entries:
+                ticket.wanted, ticket.awaits = ticket.units, [one for one in ticket.awaits if one not in dropped]
+            self.holdings.tidy()
+            self._grant(entries)
+            for ticket in entries:
+                self._note_cut(ticket, ticket.units, ticket.cut_by)
 
     def _allow_for(self, withdrawal: float, entries: Sequence[Ticket]) -> None:
         """Their targets are shares of an equity that is about to shrink."""
@@ -231,18 +254,21 @@ class OrderRouter:
         needs_cash = holdings.is_held_to_cash and (
             cash.cash_left(holdings, holdings.all_working(), dict.fromkeys(exits, 0.0)) < 0
         )
-        for ticket in entries if needs_room or needs_cash else ():
+        is_needed = needs_room or needs_cash or any(member.has_finer_limits for member in self.members)
+        for ticket in entries if is_needed else ():
             ticket.awaits = [one for one in exits if one.feed is not ticket.feed]
 
     def _exits_first(self, batch: Sequence[Ticket]) -> list[Ticket]:
         """Then shorts, which raise cash. One feed's orders keep their sequence, and so do those tied by oco."""
         numbers = {id(feed): number for number, feed in enumerate(self.holdings.feeds)}
-        ranks: dict[int, tuple[bool, float, int]] = {}
+        ranks: dict[Ticket, tuple[bool, float, int]] = {}
+        last: dict[int, tuple[bool, float, int]] = {}
         for ticket in batch:
-            ranks.setdefault(id(ticket.feed), (ticket.opening > 0, ticket.side, numbers.get(id(ticket.feed), 0)))
+            rank = ticket.opening > 0, ticket.side, numbers.get(key := id(ticket.feed), 0)
+            ranks[ticket] = last[key] = max(rank, last.get(key, rank))
         if any(ticket.group and ticket.group.feed is not ticket.feed for ticket in batch):
             return list(batch)
-        return sorted(batch, key=lambda ticket: ranks[id(ticket.feed)])
+        return sorted(batch, key=ranks.__getitem__)
 
     def _refusal(self, ticket: Ticket) -> str:
         return next((one.refusal(ticket) for one in self.members if one.strategy is ticket.strategy), "")
@@ -251,6 +277,8 @@ class OrderRouter:
         if self.batch:
             self.settle()
         if self.holdings.has_orders:
+            if len(self.holdings.feeds) > 1:
+                self._share_again()
             self.venue.before_fills(self._most_gross)
 
     def _most_gross(self) -> float:

@@ -42,6 +42,8 @@ class CalibratedSizer(bt.Sizer):
         The names of the feeds to size, if not all that have a signal.
     equity : function
         Of a real broker, if its `getvalue` is not the account's worth.
+    peak : float
+        The account's highest equity, in place of the saved one, for `max_drawdown`.
     state : path
         A file to continue from and to save to.
 
@@ -167,6 +169,6 @@ def order_target_weight(strategy: Any, data: Any = None, target: float | None = 
         return []
     calls.intentions.forget(feed)
     held, price = trader.held(feed), trader.holdings.price(feed)
-    units = trader.units_to(number, trader.within_risk(number, weight, held, price), held, price, latest)
+    units = trader.units_to(number, trader.stops.within(number, weight, held, price), held, price, latest)
     is_kellys = target is None and pipeline.weighs_correlation
     return trader.trade(number, units, held, max(abs(latest.aim) - latest.band, 0.0) if is_kellys else math.nan)

@@ -78,6 +78,11 @@ class Ticket:
         return self.side * max(self.units - (abs(self.order.executed.size) if self.order is not None else 0.0), 0.0)
 
     @property
+    def was_dropped(self) -> bool:
+        """Whether it ended before all of it had filled."""
+        return bool(self.remaining) and not self.order.alive()
+
+    @property
     def asked_goal(self) -> float:
         """Without a sign, and before the account's limits and cash."""
         return self.side * self.goal + self.wanted - self.units

@@ -10,10 +10,11 @@ import backtrader as bt
 
 from calibrated_sizing._support.errors import InputError, suggest
 from calibrated_sizing._support.records import Records
-from calibrated_sizing.bt import adapter, broker_rules, guard, stops
+from calibrated_sizing.bt import adapter, broker_rules, guard
 from calibrated_sizing.bt.feed_pipeline import FeedPipeline
 from calibrated_sizing.bt.feed_reader import feed_name
 from calibrated_sizing.bt.router import OrderRouter
+from calibrated_sizing.bt.stops import Stops
 from calibrated_sizing.bt.tickets import AT_MARKET, Ticket
 from calibrated_sizing.bt.transfers import Transfers
 from calibrated_sizing.data.bars import Bar
@@ -23,16 +24,17 @@ from calibrated_sizing.outcomes.events import is_blocked
 from calibrated_sizing.outcomes.symbols import BarRisk
 from calibrated_sizing.pipeline.trace import Trace
 from calibrated_sizing.portfolio.entries import Entry
-from calibrated_sizing.portfolio.limits import LIMITS, MAX_PARTICIPATION, loss_at_stop, most_at_risk
+from calibrated_sizing.portfolio.limits import LIMITS, MAX_PARTICIPATION, drawdown_share
 from calibrated_sizing.portfolio.positions import Target
 from calibrated_sizing.rules.base import NO_LIMIT
 
 LOT_SETTINGS = ("lot_size", "min_order", "min_order_value", "impact")
-TRADER_SETTINGS = (*LOT_SETTINGS, "equity")
+TRADER_SETTINGS = (*LOT_SETTINGS, "equity", "peak")
 PerSymbol: TypeAlias = float | Mapping[str, float]
 
 _STALE_BARS, _LEAST_STALE_DAYS = 5, 60 / 86_400
-_PRICES_MOVED, _STOPS_VARY = 1.02, 1.1
+_PRICES_MOVED = 1.02
+_LONE_LEG, _NEVER_CUT = "it filled before the order that hedges it", "it is an exit or has its own size"
 
 
 class Trader:
@@ -51,6 +53,9 @@ class Trader:
         self._equity = settings.get("equity") or broker_rules.equity_reader(strategy.broker, self.holdings.feeds)
         if not callable(self._equity):
             raise InputError(f"equity is {self._equity!r}; give a function of the broker, such as lambda broker: 1e5")
+        self._peak = settings.get("peak")
+        if self._peak is not None and not (isinstance(self._peak, int | float) and 0 < self._peak < math.inf):
+            raise InputError(f"peak is {self._peak!r}; give the account's highest equity, a number above 0")
         self._bar, self._risk, self._target = Bar.zeros(1), BarRisk.one(borrow_fee=math.nan), Target.one(kept=1.0)
         self._transfers = Transfers(self.holdings)
         self._fills_at_close = self.holdings.is_held_to_cash and broker_rules.fill_of(strategy.broker) == "close"
@@ -60,7 +65,13 @@ class Trader:
     def pipeline(self) -> FeedPipeline:
         pipeline = self._make_pipeline(clock=self.router)
         self.router.members.append(self)
+        if self._peak is not None:
+            pipeline.stream.equity_peak[:] = self._peak
         return pipeline
+
+    @cached_property
+    def stops(self) -> Stops:
+        return Stops(self.holdings, self.pipeline, self.journal, self.equity)
 
     @cached_property
     def book(self) -> Records[Holding]:
@@ -132,6 +143,9 @@ class Trader:
         equity = self.equity()
         if math.isnan(equity) or pipeline.has_bad_bar:
             return 1.0
+        if self.holdings.is_real and not all(map(adapter.is_live, filter(self.holdings.position, self.holdings.feeds))):
+            # Old prices say nothing of today's equity, so they set no peak.
+            return drawdown_share(pipeline.stream.equity_peak.copy(), equity, pipeline.settings.max_drawdown)
         pipeline.stream.equity_peak *= self._transfers.growth(equity)
         return pipeline.stream.note_equity(equity)
 
@@ -168,43 +182,6 @@ class Trader:
             self.note_too_small(number, weight)
         return units
 
-    def room_at_risk(
-        self, number: int, side: float, held: float, price: float, stop: float = math.inf, covered: float = 0.0
-    ) -> float:
-        """The units that `max_risk` lets join the unsigned `held`, at `price` and with a `stop` at that distance.
-
-        That stop may also have `covered` some of those held. With no stops at all, the target has kept to the limit.
-        """
-        settings, feed = self.pipeline.settings, self.pipeline.readers[number].feed
-        if not settings.max_risk:
-            return math.inf
-        volatility, unit_value = self.pipeline.volatility(number), price * self.holdings.multiplier(feed)
-        lots = stops.protected_lots(self.holdings, feed, side, volatility) if held else []
-        new_loss = loss_at_stop(stop, volatility) * unit_value if stop < math.inf else None
-        if new_loss is None and not lots:
-            return math.inf
-        if not volatility >= 0:
-            return 0.0
-        if new_loss and covered > 0:
-            lots.append((new_loss, covered))
-        most_bare = 0.0 if settings.stop_loss else most_at_risk(1.0, math.inf, volatility, settings.horizon)
-        bare_loss = unit_value / most_bare if most_bare else 0.0
-        return stops.units_within(settings.max_risk * self.equity(), held, lots, new_loss, bare_loss)
-
-    def within_risk(self, number: int, weight: float, held: float, price: float, stop: float = math.inf) -> float:
-        """`weight`, or as near to it from the signed `held` as `max_risk` allows. Says if that is less."""
-        if not (self.pipeline.settings.max_risk and weight):
-            return weight
-        feed, side = self.pipeline.readers[number].feed, math.copysign(1.0, weight)
-        held = max(side * held, 0.0)
-        units = held + self.room_at_risk(number, side, held, price, stop)
-        most = units * price * self.holdings.multiplier(feed) / max(self.equity(), 1e-300)
-        if not most < abs(weight):
-            return weight
-        if held:
-            self.journal.note(feed, side, "cut to what max_risk leaves at the position's stops", is_routine=True)
-        return side * most
-
     def gap_reserve(self, number: int, price: float) -> float:
         if not self.holdings.is_held_to_cash:
             return 0.0
@@ -226,28 +203,21 @@ class Trader:
                 what = "let past max_participation, as it is an exit or has its own size"
                 self.journal.note(feed, side, what, f" ({ticket.units:g} units against {most:g})")
 
-    def check_stop(self, stop: Ticket, distance: float, entry_price: float) -> None:
-        """Say if a stop that came after its entry loses more than `max_risk`."""
-        number, most = self.pipeline.number_of(stop.feed), self.pipeline.settings.max_risk or math.inf
-        unit_loss = loss_at_stop(distance, self.pipeline.volatility(number)) * entry_price
-        risk = stop.closing * unit_loss * self.holdings.multiplier(stop.feed) / max(self.equity(), 1e-300)
-        if risk > most * _STOPS_VARY:
-            what = "placed after its entry, too far away for max_risk; later entries allow for it, or use a bracket"
-            self.journal.note(stop.feed, stop.side, what, f" (it risks {risk:.2%})")
-
     def check_net(self) -> None:
-        """Say if an order that is never cut has just taken the account past `max_net`."""
+        """Say if an order that is never cut, or one leg of a hedge, has just taken the account past `max_net`."""
         if (most := self.pipeline.settings.max_net) is None or not self.pipeline.standalone:
             return
         holdings = self.holdings
-        done = (one for one in holdings.all_working() if one.order.executed.size and not one.order.alive())
-        if not (uncut := [one for one in done if not one.is_entry]):
+        tickets = holdings.all_working()
+        coming = {one.side for one in tickets if one.at_market and one.is_entry and one.order.alive()}
+        filled = (one for one in tickets if one.order.executed.size)
+        if not (uncut := [one for one in filled if (-one.side in coming if one.is_entry else not one.order.alive())]):
             return
         held = ((feed, holdings.position(feed)) for feed in holdings.feeds)
         value = sum(units * holdings.price(feed) * holdings.multiplier(feed) for feed, units in held if units)
         for ticket in uncut:
             if ticket.side * value > most * (equity := self.equity()) * _PRICES_MOVED and equity > 0:
-                what = "let past max_net, as it is an exit or has its own size"
+                what = f"let past max_net, as {_LONE_LEG if ticket.is_entry else _NEVER_CUT}"
                 self.journal.note(ticket.feed, ticket.side, what, f" (the net weight is {value / equity:.3g})")
 
     def note_too_small(self, number: int, side: float) -> None:
@@ -312,6 +282,18 @@ class Trader:
             self.journal.note(feed, side, "declined, as the market was shut or locked")
             return False
         return True
+
+    def bound(self, entry: Ticket) -> None:
+        """Once all of its bar's orders are in."""
+        if self.pipeline.settings.max_risk and entry.strategy is self.strategy and self.pipeline.standalone:
+            self.stops.allow_for_a_late_one(entry)
+
+    @property
+    def has_finer_limits(self) -> bool:
+        settings = self.pipeline.settings
+        return self.pipeline.standalone and bool(
+            settings.max_net is not None or settings.groups or settings.max_volatility
+        )
 
     def needs_cutting(self) -> bool:
         """Whether limits on totals could cut an order. A strategy that holds the pipeline's targets is within them."""

@@ -14,7 +14,7 @@ _CASH_TOLERANCE = 0.2
 class Transfers:
     def __init__(self, holdings: Holdings) -> None:
         self._holdings, self._broker = holdings, holdings.broker
-        self._shares = self._doubt = 0.0
+        self._shares = self._doubt = self._slipped = 0.0
         self._equity = self._cash = math.nan
         self._held: list[tuple[float, float]] = []
 
@@ -36,13 +36,18 @@ class Transfers:
         except Exception:  # brokers raise their own kinds, and positions may be open
             return 1.0
         held = [(holdings.position(feed), holdings.price(feed) * holdings.multiplier(feed)) for feed in holdings.feeds]
-        profit = spent = moved = 0.0
-        for (units, worth), (units_before, worth_before) in zip(held, self._held or held, strict=True):
+        profit = spent = 0.0
+        moved, self._slipped = holdings.slipped - self._slipped, holdings.slipped
+        for feed, (units, worth), (units_before, worth_before) in zip(
+            holdings.feeds, held, self._held or held, strict=True
+        ):
             if (units or units_before) and not math.isnan(change := worth - worth_before):
                 profit += units_before * change
                 spent += (units - units_before) * worth
                 moved += max(abs(units), abs(units_before)) * abs(change)
-        if held != self._held:
+                if units != units_before and (reach := feed.high[0] - feed.low[0]) > 0:  # the fill may not be reported
+                    moved += abs(units - units_before) * reach * holdings.multiplier(feed)
+        if moved or held != self._held:
             self._doubt = self._doubt * _FADING + moved
         step, cash_step = equity - self._equity - profit, cash - self._cash
         self._equity, self._cash, self._held = equity, cash, held

@@ -149,6 +149,7 @@ class Simulated(Venue):
             return math.inf
         position = self._holdings.position(order.data)
         if ticket.awaits and any(map(self._is_slow, ticket.awaits)):
+            self._hold_back(ticket)
             return max(-ticket.side * position, 0.0)
         room = ticket.side * (ticket.goal - position)
         most = self._most_to_goal(ticket, room) if abs(ticket.remaining) > room * (1 + 1e-9) else math.inf
@@ -162,14 +163,17 @@ class Simulated(Venue):
         if most >= abs(ticket.remaining):
             return math.inf
         if not ticket.at_market or any(one.at_market and one.closing for one in self._others_working(ticket)):
-            if not ticket.is_held_back:
-                self._journal.note(ticket.feed, ticket.side, "held back until max_gross leaves room for all of it")
-            ticket.is_held_back = True
+            self._hold_back(ticket)
             return most
         self._journal.note(ticket.feed, ticket.side, "cut to what max_gross leaves as it fills")
         with adapter.as_pending(self._broker, ticket.order):
             self.resize(ticket, abs(ticket.order.executed.size) + most)
         return math.inf if most else 0.0
+
+    def _hold_back(self, ticket: Ticket) -> None:
+        if not ticket.is_held_back and ticket.opening:
+            ticket.is_held_back = True
+            self._journal.note(ticket.feed, ticket.side, "held back until exits leave room for it", is_routine=True)
 
     def _others_working(self, ticket: Ticket) -> Iterator[Ticket]:
         return (one for one in self._holdings.all_working() if one.feed is not ticket.feed and one.order.alive())

@@ -12,9 +12,11 @@ from calibrated_sizing.outcomes.events import WILDEST_MOVE
 from calibrated_sizing.outcomes.scores import GuardedScore
 
 NO_BARRIER, ONE_BARRIER, BOTH_BARRIERS = range(3)
-"""What the bar that ended a trade touched."""
+"""What the bar that ended a trade touched, if the trade still had a share of the position."""
 HELD, RELEASED_EARLIER = -1, -2
 NOBODY = -1
+
+_REACH = 10  # standard deviations over the horizon
 
 
 class Trade(Record):
@@ -142,13 +144,20 @@ def open_trade(trade: Trade, bar: Bar, guarded: GuardedScore, plan: TradePlan, v
 @inlined
 def _set_units(trade: Trade, spread: float) -> None:
     """The units are `spread`, the volatility over the trade's horizon, unless its barriers are nearer."""
-    between = math.sqrt(trade.take_profit * trade.stop_loss)
-    odds = math.sqrt(trade.take_profit / trade.stop_loss) if math.isfinite(between) else 1.0
+    target, stop = _within_reach(trade.take_profit, spread), _within_reach(trade.stop_loss, spread)
+    between = math.sqrt(target * stop)
+    odds = math.sqrt(target / stop) if math.isfinite(between) else 1.0
     if math.isinf(between) and trade.trailing_stop > 0:
         between = trade.trailing_stop
     unit = between if between < spread else spread
     trade.gain_unit = unit * odds
     trade.loss_unit = unit / odds
+
+
+@inlined
+def _within_reach(distance: float, spread: float) -> float:
+    """A barrier that no trade comes near says nothing of the size of its moves, however far off it is."""
+    return _REACH * spread if 0 < _REACH * spread < distance < np.inf else distance
 
 
 @inlined
@@ -166,6 +175,8 @@ def follow_trade(trade: Trade, bar: Bar, fills_next_open: int, resolved_count: i
     is_supplied = trade.resolves != FROM_PRICES and trade.resolves <= bar.time
     if math.isnan(trade.exit):
         _find_exit(trade, bar, is_supplied or (trade.age == last_age(trade) and not fills_next_open))
+        if trade.released != HELD:
+            trade.barrier = NO_BARRIER
     return not math.isnan(trade.exit) and (is_supplied or trade.resolves == FROM_PRICES)
 
 

@@ -62,8 +62,7 @@ class Allocator(Stateful):
         self._by_symbol = limits.members(names), np.array(max_weights, np.float64), rates
         self._is_standalone, self._whole_bounds = standalone, self._bounds.copy()
         if standalone:
-            whole = self._bounds[0]
-            whole.max_gross = whole.max_net = whole.max_volatility = np.inf
+            self._bounds["max_gross"] = self._bounds["max_net"] = self._bounds["max_volatility"] = np.inf
         self.exposures = Exposure.zeros(symbols)
         self.correlation = Correlation(symbols if joint or limits.max_volatility else 0)
         self.record = record

@@ -219,8 +219,8 @@ def test_an_entry_is_cut_when_the_exit_that_made_its_room_is_cancelled():
     cerebro = cerebro_for(steady(12).assign(volume=1e6), steady(12).assign(volume=1e6), fees={"leverage": 9})
     cerebro.broker.set_filler(bt.broker.fillers.FixedSize(size=30))
     script = {0: buy, 4: lambda s: (s.close("A"), s.buy("B")), 5: lambda s: s.cancel(s.results[-1][0])}
-    with pytest.warns(cs.SizingWarning, match="cut to what max_gross leaves as it fills"):
-        assert positions(play(cerebro, script, fixed(0.9))) == [60, 41]
+    with pytest.warns(cs.SizingWarning, match="cut to what max_gross leaves"):
+        assert positions(play(cerebro, script, fixed(0.9))) == [60, 40]
 
 
 def test_an_entry_waits_for_a_reversal_on_a_feed_that_has_no_bar():
@@ -248,3 +248,53 @@ def test_a_stop_placed_after_its_entry_bounds_the_entries_to_come():
         first, _, second = play(frame, script, fixed(0.5, max_risk=0.01), cash=1e6).fills
     assert (first, second) == pytest.approx((5000, 1000), rel=0.005)
     assert not any("2 orders" in str(one.message) for one in said)
+
+
+def _with_holiday():
+    return steady(8).drop(steady(8).index[3:5])
+
+
+@pytest.mark.parametrize("limit", [{"max_net": 0.4}, {"groups": {"both": {"symbols": ["A", "B"], "max_gross": 0.4}}}])
+@pytest.mark.parametrize("cancels", [False, True])
+def test_a_rotation_keeps_to_every_total_while_its_exit_is_slow(limit, cancels):
+    held = []
+
+    def script(strategy):
+        held.append(sum(positions(strategy)))
+        calls = {1: buy, 3: lambda s: (s.close("A"), s.buy("B")), 4: lambda s: cancels and s.cancel(s.results[2][0])}
+        return calls.get(len(held), len)(strategy)
+
+    strategy = play(cerebro_for(_with_holiday(), steady(8)), script, fixed(0.4, **limit))
+    assert max(held) == 40
+    assert positions(strategy) == ([40, 0] if cancels else [0, 40])
+
+
+def test_a_waiting_entry_is_cut_to_the_cash_if_its_exit_is_cancelled():
+    script = {0: buy, 2: lambda s: (s.close("A"), s.buy("B")), 3: lambda s: s.cancel(s.results[-1][0])}
+    assert positions(play(cerebro_for(_with_holiday(), steady(8)), script, fixed(0.9))) == [90, 9]
+
+
+def test_one_leg_of_a_hedge_that_fills_alone_is_said_to_pass_max_net():
+    cerebro = cerebro_for(steady(8), _with_holiday().assign(logit=-1.0))
+    with pytest.warns(cs.SizingWarning, match="filled before the order that hedges it .*0.5"):
+        play(cerebro, {2: lambda s: (s.buy("A"), s.sell("B"))}, fixed(0.5, max_net=0.1))
+
+
+@pytest.mark.parametrize(
+    ("enter", "units"),
+    [
+        (cs.order_target_weight, 1000),
+        (lambda s: (s.buy(), s.sell(exectype=bt.Order.Stop, price=97.5)), 4000),
+        (lambda s: (s.buy(), s.close(exectype=bt.Order.Stop, price=97.5)), 4000),
+    ],
+)
+def test_a_late_stop_bounds_only_entries_that_bring_none(enter, units):
+    script = {40: buy, 41: lambda s: s.sell(exectype=bt.Order.Stop, price=90), 43: lambda s: s.close(), 45: enter}
+    frame = market(60, volatility=1e-5).assign(logit=1.0)
+    assert play(frame, script, fixed(0.5, max_risk=0.01), cash=1e6).fills[-1] == pytest.approx(units, rel=0.02)
+
+
+def test_a_given_peak_counts_as_a_drawdown():
+    assert play(steady(), {0: buy}, fixed(0.5, max_drawdown=0.2, peak=20_000)).fills == []
+    with pytest.raises(cs.InputError, match="peak is -1"):
+        play(steady(), {0: buy}, fixed(0.5, peak=-1))

@@ -104,3 +104,27 @@ def test_own_exits_is_for_the_sizer():
     cerebro.addstrategy(cs.CalibratedStrategy, own_exits=True)
     with pytest.raises(cs.InputError, match="own_exits is for the sizer"):
         cerebro.run()
+
+
+def _weights_with_a_bracket(target, first_bar, **settings):
+    def enter(strategy):
+        if len(strategy) >= first_bar:
+            price = strategy.data.close[0]
+            far = {"limitprice": price * (1 + target)} if target else {"limitexec": None}
+            for order in strategy.buy_bracket(exectype=bt.Order.Market, stopprice=price * 0.99, **far)[:1]:
+                strategy.cancel(order)
+
+    sizing = {"side": "long", "horizon": 5, "max_weight": 99} | settings
+    return play(market(700, skill=1), enter, sizing, cash=1e6).analyzers.decisions.get_analysis().iloc[-50:]
+
+
+def test_a_brackets_track_record_is_the_same_rescored_as_bar_by_bar():
+    early, late = (_weights_with_a_bracket(0.05, first_bar) for first_bar in (1, 600))
+    assert late["record_sharpe"].to_numpy() == pytest.approx(early["record_sharpe"].to_numpy(), abs=0.02)
+    assert late["record_sharpe"].min() > 1
+
+
+def test_a_target_out_of_reach_sizes_much_like_none():
+    none, far = (_weights_with_a_bracket(target, 600)["target_weight"].mean() for target in (None, 1e4))
+    assert far == pytest.approx(none, rel=0.2)
+    assert none > 0

@@ -81,7 +81,7 @@ def fills(strategies):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(12), 24, 26, 27, 35, 77, 99, 124, 130, 165, 181, 248, 298, 451, 815, 853, 896, 928]
+    "seed", [*range(12), 24, 26, 27, 35, 77, 99, 124, 130, 165, 181, 248, 298, 451, 815, 853, 896, 928, 2045]
 )
 def test_no_limit_is_passed_and_the_order_of_calls_changes_no_fill(seed):
     strategies, limits = play_at_random(seed, shuffle=0)

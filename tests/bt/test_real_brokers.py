@@ -259,3 +259,19 @@ def test_a_purchase_of_coins_is_cut_to_the_cash():
     cerebro = cerebro_for(steady(), feed=LiveData)
     cerebro.broker = CCXTBroker()
     assert play(cerebro, {0: buy}, fixed(1)).fills == [98]
+
+
+def test_a_fill_far_from_both_closes_is_no_withdrawal():
+    frame = steady(8)
+    frame.iloc[3, [frame.columns.get_loc(name) for name in ("open", "low")]] = 50
+    cerebro = cerebro_for(frame, feed=LiveData)
+    cerebro.broker = Remote()
+    assert play(cerebro, {0: buy, 2: lambda s: s.close(), 5: buy}, fixed(0.5, max_drawdown=0.2)).fills == [50, -50]
+
+
+def test_old_prices_of_a_backfill_set_no_peak():
+    cerebro = cerebro_for()
+    cerebro.adddata(feed := LiveData(dataname=at_prices(400, 400, 100, 100, 100, 100), backfill=2), name="A")
+    cerebro.broker = CCXTBroker()
+    cerebro.broker.getposition(feed).update(25, 100)
+    assert play(cerebro, {3: buy}, fixed(0.5, max_drawdown=0.2)).fills == [37]

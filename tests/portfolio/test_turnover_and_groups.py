@@ -89,13 +89,20 @@ def check(weights):
     assert np.abs(weights[:, 2:4]).sum(axis=1).max() <= 0.25 + 1e-7
 
 
-@pytest.mark.parametrize("standalone", [False, True])
 @pytest.mark.parametrize("calibrator", ["none", "temperature"])
 @pytest.mark.parametrize("rule", EVERY_RULE, ids=lambda rule: rule.type)
-def test_they_hold_for_every_rule(rule, calibrator, standalone):
-    weights, _ = decide(standalone=standalone, rule=rule, calibrator=calibrator, **BOTH)
+def test_they_hold_for_every_rule(rule, calibrator):
+    weights, _ = decide(rule=rule, calibrator=calibrator, **BOTH)
     check(weights)
-    assert standalone or np.abs(weights).sum(axis=1).max() <= 1 + 1e-9
+    assert np.abs(weights).sum(axis=1).max() <= 1 + 1e-9
+
+
+@pytest.mark.parametrize("rule", ["kelly", "fixed"])
+def test_the_weights_on_offer_to_a_strategy_keep_to_turnover_and_leave_groups_to_its_orders(rule):
+    weights, _ = decide(standalone=True, rule=rule, **BOTH)
+    alone, _ = decide(standalone=True, rule=rule, max_turnover=BOTH["max_turnover"])
+    np.testing.assert_allclose(weights, alone, atol=1e-6)
+    assert 0 < np.abs(np.diff(weights, axis=0)).sum(axis=1).max() <= BOTH["max_turnover"] + 1e-7
 
 
 @pytest.mark.parametrize("rule", ["kelly", "fixed"])

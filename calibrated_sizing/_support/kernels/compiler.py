@@ -33,7 +33,7 @@ def _is_view(expression: Any, kinds: Any) -> bool:
     if expression.op not in ("getitem", "static_getitem"):
         return expression.op in _VIEWS
     parts = (kinds[one.name] for one in expression.list_vars() if one is not expression.value)
-    indices = (one for kind in parts for one in (kind if isinstance(kind, types.BaseTuple) else [kind]))
+    indices = (one for kind in parts for one in getattr(kind, "types", [kind]))
     return not any(isinstance(one, types.Array) for one in indices)
 
 
