@@ -19,16 +19,27 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def compiled(function: Function, **options: Any) -> Function:
     """Compile on first call, and keep the result on disk where there is a folder to write to.
 
-    Arithmetic is IEEE's either way: dividing by zero gives an infinity or NaN, and no warning.
+    Arithmetic is IEEE's either way: dividing by zero gives an infinity or NaN, and no warning. The `options` are
+    numba's, and `unrolls`, for a kernel whose loops are too short to vectorise.
     """
     if numba.config.DISABLE_JIT:
         return np.errstate(all="ignore")(function)
-    return cast(Function, Kernel(function, options | {"error_model": "numpy", "nogil": True}))
+    return cast(Function, Kernel(function, {"fastmath": False} | options | {"error_model": "numpy", "nogil": True}))
 
 
 def inlined(function: Function) -> Function:
     """For small helpers of hot loops, where a call would cost more than the work."""
     return compiled(function, forceinline=True)
+
+
+def fused(function: Function) -> Function:
+    """`inlined`, where a product and a sum may be rounded once together."""
+    return compiled(function, forceinline=True, fastmath={"contract"})
+
+
+def summing(function: Function) -> Function:
+    """Where sums may be taken in any order, so that they can be vectorised."""
+    return compiled(function, fastmath={"reassoc", "contract", "nsz"})
 
 
 def interpreted(kernel: Function) -> Function:

@@ -20,7 +20,7 @@ from calibrated_sizing.backtest.rehearsal import rehearse_runs
 from calibrated_sizing.data.bars import FROM_PRICES, Bar, step_times
 from calibrated_sizing.data.market import Market
 from calibrated_sizing.evaluation.performance import bars_per_year, excess, moments, performance, to_returns
-from calibrated_sizing.evaluation.reliability import brier, ece, log_loss, mce
+from calibrated_sizing.evaluation.reliability import brier, log_loss, reliability
 from calibrated_sizing.execution.account import Holding
 from calibrated_sizing.execution.attribution import Sources, drift_returns, find_sources
 from calibrated_sizing.execution.costs import cash_interest, set_expected_costs
@@ -345,7 +345,9 @@ class Backtester:
     def forecast_figures(self, forecasts: Calibration) -> dict[str, float]:
         """Scored on the same signals for every calibrator."""
         probabilities, outcomes = forecasts["probability"][self.is_traded], self.outcomes[self.is_traded]
-        scores = {score.__name__: score(probabilities, outcomes) for score in (ece, mce, brier, log_loss)}
+        table = reliability(probabilities, outcomes)
+        scores = {"ece": table.ece, "mce": table.mce}
+        scores |= {score.__name__: score(probabilities, outcomes) for score in (brier, log_loss)}
         return scores | {"no_skill": float(np.mean(forecasts["slope"][self.is_traded] == 0))}
 
 

@@ -7,11 +7,12 @@ A large one's are dropped once a few columns have been copied, and are made agai
 import ctypes
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from calibrated_sizing._support.compiled import Floats
@@ -44,6 +45,7 @@ def release_memory(chunks: Sequence[slice]) -> None:
     That lies between blocks still in use, where the long columns cannot reuse it: 0.7 GB after reading 3,000 symbols.
     """
     if len(chunks) > 1 and sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        pa.default_memory_pool().release_unused()
         trim(0)
 
 
@@ -51,14 +53,12 @@ class Passes(Generic[Item]):
     """What `make` yields for each chunk, any number of times: kept if there is one chunk, and otherwise made again."""
 
     def __init__(self, make: Callable[[], Iterator[Item]], chunks: Sequence[slice]) -> None:
-        self._make, self._is_kept = make, len(chunks) == 1
-
-    @cached_property
-    def _kept(self) -> list[Item]:
-        return list(self._make())
+        self._make, self._keeps = make, len(chunks) == 1
 
     def __iter__(self) -> Iterator[Item]:
-        return iter(self._kept) if self._is_kept else self._make()
+        if self._keeps:
+            self._make, self._keeps = list(self._make()).__iter__, False
+        return self._make()
 
 
 class Columns:

@@ -1,7 +1,7 @@
 """Every run of a config, side by side."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,8 @@ import pandas as pd
 
 from calibrated_sizing._support.compiled import Floats
 from calibrated_sizing._support.records import Records
-from calibrated_sizing.backtest import breakdown
 from calibrated_sizing.backtest.backtester import Backtester
+from calibrated_sizing.backtest.breakdown import Breakdown, break_down
 from calibrated_sizing.backtest.chunks import Calibration
 from calibrated_sizing.backtest.config import Config
 from calibrated_sizing.backtest.paired import Paired, weigh
@@ -20,7 +20,6 @@ from calibrated_sizing.backtest.workers import Progress, execute_all
 from calibrated_sizing.calibration.logistic import Uncalibrated
 from calibrated_sizing.data.clock import show_time, to_index
 from calibrated_sizing.evaluation.performance import performance, to_returns
-from calibrated_sizing.execution.attribution import Sources
 from calibrated_sizing.execution.fills import REASONS, Usage
 from calibrated_sizing.pipeline.health import Health, describe
 from calibrated_sizing.pipeline.notices import evidence_note, jump_notes
@@ -79,19 +78,16 @@ class SideBySide:
     @cached_property
     def _figures_by_run(self) -> pd.DataFrame:
         backtester = self.backtester
-        before = {f"raw_{name}": value for name, value in backtester.forecast_figures(self.raw_forecasts).items()}
-        del before["raw_no_skill"]
-        scores = {name: backtester.forecast_figures(forecasts) for name, forecasts in self.forecasts.items()}
+        figures_of = cache(backtester.forecast_figures)
+        before = {f"raw_{name}": value for name, value in figures_of(self.raw_forecasts).items() if name != "no_skill"}
+        scores = {name: figures_of(forecasts) for name, forecasts in self.forecasts.items()}
         runs = zip(self.config.run_settings(), self.runs, strict=True)
         rows = [self._figures_of(name) | scores[calibrator] for (calibrator, _), name in runs]
         return pd.DataFrame([row | before for row in rows], pd.Index(self.runs, name="run"))
 
     def _figures_of(self, name: str) -> dict[str, Any]:
-        backtester, run, sources = self.backtester, self.runs[name], self._sources[name]
-        figures = backtester.trading_figures(run, self._usages[name], self._skills[name])
-        equity = backtester.equity(run)[backtester.span]
-        paid = {column: float(sources.by_step[column].sum()) for column in ("costs", "carry", "interest")}
-        return figures | paid | breakdown.growths(sources, equity, max(len(equity) - 1, 1) / backtester.per_year)
+        figures = self.backtester.trading_figures(self.runs[name], self._usages[name], self._skills[name])
+        return figures | self._breakdowns[name].figures
 
     @cached_property
     def _usages(self) -> dict[str, Usage]:
@@ -102,28 +98,34 @@ class SideBySide:
         return {name: self.backtester.skill_returns(run, self._usages[name]) for name, run in self.runs.items()}
 
     @cached_property
-    def _sources(self) -> dict[str, Sources]:
-        return {name: self.backtester.sources(run, self._usages[name]) for name, run in self.runs.items()}
+    def _breakdowns(self) -> dict[str, Breakdown]:
+        backtester, span = self.backtester, self.backtester.span
+        years = self.index(backtester.times[span][1:]).year.to_numpy()
+        return {
+            name: break_down(
+                backtester.sources(run, self._usages[name]),
+                backtester.market.symbols,
+                years,
+                backtester.equity(run)[span],
+                backtester.per_year,
+            )
+            for name, run in self.runs.items()
+        }
 
     @cached_property
     def by_symbol(self) -> pd.DataFrame:
         """By run and symbol: `pnl`, which is `drift` + `skill` - `costs` + `interest`; and `exposure`."""
-        symbols, steps = self.backtester.market.symbols, max(len(self.returns), 1)
-        return self._by_run(lambda sources: breakdown.by_symbol(sources, symbols, steps))
+        return _stacked({name: one.by_symbol for name, one in self._breakdowns.items()})
 
     @cached_property
     def by_year(self) -> pd.DataFrame:
         """The same, for each run and year."""
-        return self._by_run(lambda sources: breakdown.by_year(sources, self.returns.index.year))
+        return _stacked({name: one.by_year for name, one in self._breakdowns.items()})
 
     @cached_property
     def by_side(self) -> pd.DataFrame:
         """The same, for each run's longs and shorts."""
-        return self._by_run(lambda sources: breakdown.by_side(sources, max(len(self.returns), 1)))
-
-    def _by_run(self, table: Callable[[Sources], pd.DataFrame]) -> pd.DataFrame:
-        tables = {name: table(sources) for name, sources in self._sources.items()}
-        return pd.concat(tables, names=["run"]).reset_index("run").reset_index(drop=True)
+        return _stacked({name: one.by_side for name, one in self._breakdowns.items()})
 
     @property
     def recommendation(self) -> str | None:
@@ -334,3 +336,7 @@ class SideBySide:
         codes = np.full(len(frame), list(self.run_settings).index(name))
         frame.insert(1, "run", pd.Categorical.from_codes(codes, list(self.run_settings)))
         return frame
+
+
+def _stacked(by_run: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(by_run, names=["run"]).reset_index("run").reset_index(drop=True)

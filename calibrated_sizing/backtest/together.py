@@ -6,7 +6,6 @@ Each chunk is observed once and forecast once by each calibrator, whose runs sha
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
-from calibrated_sizing._support.user_code import UserClass
 from calibrated_sizing.backtest import chunks
 from calibrated_sizing.backtest.backtester import Backtester
 from calibrated_sizing.backtest.chunks import Calibration
@@ -62,9 +61,7 @@ def run_together(
     for name, (settings, calibration) in jobs.items():
         by_calibration.setdefault(calibration, {})[name] = settings
     lanes = [_Lane(backtester, *lane) for lane in by_calibration.items()]
-    parts: list[object] = [part for settings, _ in jobs.values() for part in (settings.calibrator, settings.rule)]
-    # The user's own classes may not be safe in threads.
-    threads = 1 if any(isinstance(part, UserClass) for part in parts) else len(lanes)
+    threads = 1 if any(settings.users_own for settings, _ in jobs.values()) else len(lanes)
     made: dict[str, Decisions] = {}
 
     def hand_over() -> None:

@@ -11,7 +11,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from calibrated_sizing._support.compiled import Floats, Ints, compiled, inlined
+from calibrated_sizing._support.compiled import Floats, Ints, compiled, inlined, summing
 from calibrated_sizing._support.history import History
 from calibrated_sizing._support.records import Record, Records, shaped
 from calibrated_sizing.calibration.base import Calibrated, Calibrator, Learner, Scored, blank_answers
@@ -49,7 +49,10 @@ _UNDISCOUNTED = 0.2
 
 _C, _T, _K = len(_CENTRING_PRIOR), len(_TEMPERAMENT_PRIOR), len(_SLOPES)
 _SUREST_LOGIT = math.log(1 / LEAST_DOUBT - 1)
+_ROOT_TWO, _LOG_ROOT_TWO = math.sqrt(2), math.log(2) / 2
 _NO_SKILL, _LEAST_SKILL = 0, 1  # places in _SLOPES; a sleeping hypothesis forecasts with the first
+
+_vectorised = partial(compiled, forceinline=True, fastmath={"contract", "nnan", "nsz"})
 
 
 class _Posterior(Record):
@@ -193,48 +196,72 @@ def _standardiser(posterior: _Posterior, c: int) -> tuple[float, float]:
 
 
 @inlined
-def _fill_probabilities(posterior: _Posterior, c: int, logit: float, intercept: float) -> None:
-    """Set `likelihood` to each slope's probability of a win, under centring `c`."""
+def _standard(posterior: _Posterior, c: int, logit: float) -> float:
     centre, factor = _standardiser(posterior, c)
-    standard = min(max((logit - centre) * factor, -_WIDEST), _WIDEST)
-    for k in range(_K):
-        posterior.likelihood[k] = _logistic(_SLOPES[k] * standard + _INTERCEPT_SCALE[k] * intercept)
+    return min(max((logit - centre) * factor, -_WIDEST), _WIDEST)
 
 
-@partial(compiled, forceinline=True, fastmath={"contract", "nnan"})
-def _logistic(logit: float) -> float:
-    """`to_probability` to eleven digits, without the call to exp that keeps a loop from being vectorised."""
-    x = min(max(logit, -_SUREST_LOGIT), _SUREST_LOGIT) / -64
+@_vectorised
+def _logit(k: int, standard: float, intercept: float) -> float:
+    """Slope `k`'s forecast."""
+    return float(min(max(_SLOPES[k] * standard + _INTERCEPT_SCALE[k] * intercept, -_SUREST_LOGIT), _SUREST_LOGIT))
+
+
+@_vectorised
+def _exp_as_ratio(x: float) -> tuple[float, float]:
+    """To eleven digits within `_SUREST_LOGIT` of 0, without the call that keeps a loop from being vectorised."""
+    x /= 64
     square = x * x
     even = 1 + square * (3 / 28 + square * (1 / 1680))
     odd = x * (1 / 2 + square * (1 / 84))
-    below, above = (even - odd) ** 64, (even + odd) ** 64  # Padé's ratio for exp(x), to the 64th
-    return below / (below + above)
+    return (even + odd) ** 64, (even - odd) ** 64  # Padé's ratio, to the 64th
+
+
+@_vectorised
+def _logistic(logit: float) -> float:
+    above, below = _exp_as_ratio(logit)
+    return above / (above + below)
+
+
+@_vectorised
+def _log_likelihood(p: float, logit: float, won: float) -> float:
+    """The likelier side's chance is from a half to 1, where a short series gives its logarithm."""
+    likelier = _ROOT_TWO * max(p, 1 - p)
+    z = (likelier - 1) / (likelier + 1)
+    s = z * z
+    series = 1 + s * (1 / 3 + s * (1 / 5 + s * (1 / 7 + s * (1 / 9 + s * (1 / 11 + s * (1 / 13))))))
+    return 2 * z * series - _LOG_ROOT_TWO - max(logit, 0.0) + won * logit
 
 
 @inlined
-def _weight_on(posterior: _Posterior, c: int, k: int) -> float:
-    """The weight of the hypotheses that now forecast with centring `c` and slope `k`."""
-    weight: float = posterior.asleep_total[c] if k == _NO_SKILL else posterior.awake_total[c, k]
-    return weight
+def _gather_weights(posterior: _Posterior, c: int) -> None:
+    """Set `by_slope` to the weights of the hypotheses that now forecast with centring `c` and each slope."""
+    asleep = posterior.asleep_total[c]
+    for k in range(_K):
+        awake = posterior.awake_total[c, k]
+        posterior.by_slope[k] = asleep if k == _NO_SKILL else awake
 
 
-@compiled
+@summing
 def _answer(posterior: _Posterior, logit: float, answer: Calibrated) -> None:
     """Fill in `answer` with posterior means. Its slope is on the raw logit, and 0 if skill is probably asleep."""
     total = mean = square = slope = intercept = asleep = 0.0
     for c in range(_C):
-        _fill_probabilities(posterior, c, logit, posterior.intercept[c])
         centre, factor = _standardiser(posterior, c)
+        standard, own_intercept = _standard(posterior, c, logit), posterior.intercept[c]
         asleep += posterior.asleep_total[c]
+        _gather_weights(posterior, c)
+        steepness = lift = 0.0
         for k in range(_K):
-            weight = _weight_on(posterior, c, k)
-            above_half = posterior.likelihood[k] - 0.5
+            weight = posterior.by_slope[k]
+            above_half = _logistic(_logit(k, standard, own_intercept)) - 0.5
             total += weight
             mean += weight * above_half
             square += weight * above_half * above_half
-            slope += weight * _SLOPES[k] * factor
-            intercept += weight * (_INTERCEPT_SCALE[k] * posterior.intercept[c] - _SLOPES[k] * factor * centre)
+            steepness += weight * _SLOPES[k]
+            lift += weight * _INTERCEPT_SCALE[k]
+        slope += steepness * factor
+        intercept += lift * own_intercept - steepness * factor * centre
     answer.probability = 0.5 + mean / total
     answer.error = math.sqrt(max(square / total - (mean / total) ** 2, 0.0))
     answer.undiscounted_error = _UNDISCOUNTED * answer.error
@@ -249,33 +276,38 @@ def _weigh(posterior: _Posterior, outcome: Outcome, intercepts: Floats, signal_r
     slope_evidence = 1 / outcome.slope_overlap
     level_evidence = 1 / outcome.level_overlap
     for c in range(_C):
-        intercept_then = intercepts[signal_row, c]
-        _fill_probabilities(posterior, c, outcome.score, intercept_then)
+        standard, intercept_then = _standard(posterior, c, outcome.score), intercepts[signal_row, c]
+        for k in range(_K):
+            posterior.likelihood[k] = _logistic(_logit(k, standard, intercept_then))
         if c >= _FIRST_LEARNED:
             _learn_intercept(posterior, c, won, level_evidence, posterior.intercept[c] - intercept_then)
-        for k in range(_K):
-            p = posterior.likelihood[k]
-            posterior.likelihood[k] = p if won == 1 else 1 - p if won == 0 else p**won * (1 - p) ** (1 - won)
-        if slope_evidence != 1 or level_evidence != 1:
-            # An overlapping outcome is a fraction of one. Slope zero shows the part that is about the level.
-            level = posterior.likelihood[_NO_SKILL] ** (level_evidence - slope_evidence)
+        if slope_evidence == 1 and level_evidence == 1 and (won == 0 or won == 1):
             for k in range(_K):
-                posterior.likelihood[k] = level * math.exp(slope_evidence * math.log(posterior.likelihood[k]))
+                posterior.likelihood[k] = 1 - won + (2 * won - 1) * posterior.likelihood[k]
+        else:
+            # An overlapping outcome is a fraction of one. Slope zero shows the part that is about the level.
+            flat = _log_likelihood(posterior.likelihood[_NO_SKILL], _logit(_NO_SKILL, standard, intercept_then), won)
+            for k in range(_K):
+                own = _log_likelihood(posterior.likelihood[k], _logit(k, standard, intercept_then), won)
+                above, below = _exp_as_ratio(level_evidence * flat + slope_evidence * (own - flat))
+                posterior.likelihood[k] = above / below
+        unskilled = posterior.likelihood[_NO_SKILL]
         for t in range(_T):
             for k in range(_K):
                 posterior.awake[c, t, k] *= posterior.likelihood[k]
-                posterior.asleep[c, t, k] *= posterior.likelihood[_NO_SKILL]
+                posterior.asleep[c, t, k] *= unskilled
 
 
-@inlined
+@summing
 def _learn_intercept(posterior: _Posterior, c: int, won: float, evidence: float, moved_since: float) -> None:
     """One online Newton step, for an outcome that counts as `evidence` of an independent one.
 
     `likelihood` holds the forecasts made at the signal, and the intercept has `moved_since` then.
     """
     total = expected = curvature = 0.0
+    _gather_weights(posterior, c)
     for k in range(_K):
-        weight = _weight_on(posterior, c, k)
+        weight = posterior.by_slope[k]
         p = posterior.likelihood[k]
         total += weight
         expected += weight * p
@@ -287,7 +319,7 @@ def _learn_intercept(posterior: _Posterior, c: int, won: float, evidence: float,
     posterior.intercept[c] += evidence * surprise / posterior.precision[c]
 
 
-@partial(compiled, fastmath={"reassoc", "contract", "nsz"})
+@summing
 def _let_time_pass(posterior: _Posterior) -> None:
     """Normalise the weights, move them by one outcome's chances of change, and renew their totals."""
     total = 0.0

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from calibrated_sizing._support.compiled import Floats, inlined
+from calibrated_sizing._support.compiled import Floats, fused
 from calibrated_sizing.calibration.polynomial import HIGHEST_DEGREE, Fit
 
 OUTCOME, SLOPE_OVERLAP, LEVEL_OVERLAP = range(3)
@@ -27,7 +27,7 @@ _DERIVATIVES = _derivative_table(HIGHEST_DEGREE - 1)
 _CHOOSE = np.array([[math.comb(n, k) for k in range(HIGHEST_DEGREE)] for n in range(HIGHEST_DEGREE)], np.float64)
 
 
-@inlined
+@fused
 def differentiate(fit: Fit, rows: Floats, i: int, logit: float, degree: int) -> float:
     """Set `derivatives` to those of row i's log loss in its calibrated `logit`, from the first to `degree`.
 
@@ -49,7 +49,7 @@ def differentiate(fit: Fit, rows: Floats, i: int, logit: float, degree: int) -> 
     return against * abs(logit) - math.log(1 - unlikely) if degree == CURVATURE else 0.0
 
 
-@inlined
+@fused
 def _differentiate_softmax(fit: Fit, rows: Floats, i: int, logit: float, degree: int) -> float:
     """The same for three or more classes: the derivatives of a log-sum-exp are the cumulants of its terms' slopes."""
     classes = len(fit.chances)

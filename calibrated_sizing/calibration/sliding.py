@@ -14,10 +14,11 @@ with each class's logit less the true class's, divided by that range.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
-from calibrated_sizing._support.compiled import Floats, Ints, compiled, inlined
+from calibrated_sizing._support.compiled import Floats, Ints, compiled, fused
 from calibrated_sizing._support.records import Records
 from calibrated_sizing._support.refits import NO_FIT, REFIT
 from calibrated_sizing.calibration.base import Calibrated
@@ -43,7 +44,7 @@ _CONSTANT = 0  # the polynomial's term with no coefficient in it
 _INTERCEPT, _LOW_SLOPE = 0, 1  # places in `theta`, when there are several; the last is the slope at the high end
 
 
-@compiled
+@partial(compiled, unrolls=True)
 def slide(
     state: Records[Fit],
     history: Floats,
@@ -88,7 +89,7 @@ def slide(
         _answer(fit, features, i, slope_overlap, level_overlap, answers[i])
 
 
-@inlined
+@fused
 def _answer(fit: Fit, features: Floats, i: int, slope_overlap: float, level_overlap: float, answer: Calibrated) -> None:
     """Fill in `answer` for row i of `features`. The overlaps are factors on the two parts of its variance."""
     dimensions = len(fit.theta)
@@ -102,7 +103,7 @@ def _answer(fit: Fit, features: Floats, i: int, slope_overlap: float, level_over
     answer.intercept = 0.0 if dimensions == 1 else fit.theta[_INTERCEPT]
 
 
-@inlined
+@fused
 def _dot(vector: Floats, rows: Floats, i: int) -> float:
     """The calibrated logit that the coefficients in `vector` give to row i."""
     total = 0.0
@@ -111,7 +112,7 @@ def _dot(vector: Floats, rows: Floats, i: int) -> float:
     return total
 
 
-@inlined
+@fused
 def _quadratic(matrix: Floats, rows: Floats, i: int) -> float:
     """x' M x, for row i's features x."""
     total = 0.0
@@ -121,7 +122,7 @@ def _quadratic(matrix: Floats, rows: Floats, i: int) -> float:
     return total
 
 
-@inlined
+@fused
 def _misses(fit: Fit, theta: Floats, rows: Floats, i: int) -> bool:
     """Whether `theta` fails to put row i firmly on its outcome's side. A zero logit says nothing."""
     dimensions = len(theta)
@@ -134,7 +135,7 @@ def _misses(fit: Fit, theta: Floats, rows: Floats, i: int) -> bool:
     return not ((logit > 0 and outcome == 1) or (logit < 0 and outcome == 0))
 
 
-@inlined
+@fused
 def _add(fit: Fit, rows: Floats, i: int, weight: float) -> None:
     """Add row i to the polynomial and to the bounds on its error. A negative `weight` drops it."""
     degree = len(fit.derivatives) - 1
@@ -156,7 +157,7 @@ def _add(fit: Fit, rows: Floats, i: int, weight: float) -> None:
         fit.anchored = False
 
 
-@inlined
+@fused
 def _solve_polynomial(fit: Fit) -> bool:
     """Move `theta` to the polynomial's minimum; False if the answer cannot be trusted."""
     dimensions = len(fit.theta)
@@ -202,7 +203,7 @@ def _solve_polynomial(fit: Fit) -> bool:
     return bool(distance <= fit.radius and accurate and well_conditioned)
 
 
-@inlined
+@fused
 def _newton_step(fit: Fit) -> float:
     """Set `step` and `inverse`, holding slopes that press on zero. Returns the squared decrement."""
     dimensions = len(fit.theta)
@@ -226,7 +227,7 @@ def _newton_step(fit: Fit) -> float:
     return decrement
 
 
-@inlined
+@fused
 def _invert(fit: Fit, ridge: float) -> None:
     """Invert the Hessian by sweeps, leaving out held coefficients and those the data do not determine."""
     dimensions = len(fit.theta)
@@ -248,7 +249,7 @@ def _invert(fit: Fit, ridge: float) -> None:
                     fit.inverse[other, k] -= factor * fit.inverse[j, k]
 
 
-@inlined
+@fused
 def _take_step(fit: Fit, length: float) -> None:
     """Go `length` along `step`, or less if a slope reaches zero first."""
     dimensions = len(fit.theta)

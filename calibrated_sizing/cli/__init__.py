@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
+import atexit
+import gc
 import json
 from pathlib import Path
 from typing import Annotated, Any
@@ -28,6 +30,7 @@ Set = Annotated[
 @app.command()
 def run(config: ConfigFile, out: Out = None, engine: Engine = None, assignments: Set = None) -> None:
     """Backtest every calibrator with every sizing rule, and compare them."""
+    from calibrated_sizing._support.errors import InputError
     from calibrated_sizing._support.yaml_text import parse_assignments
     from calibrated_sizing.backtest.config import load_config
     from calibrated_sizing.cli import terminal
@@ -39,10 +42,13 @@ def run(config: ConfigFile, out: Out = None, engine: Engine = None, assignments:
     check_folder(out, FILES, settings.input_files())
     with terminal.working("Running"):
         comparison = Comparison(settings, terminal.progress, out)
-        _ = comparison.verdict  # the statistics take time too
+    try:
+        with terminal.working("Writing"):
+            comparison.save(out)
+    except InputError:
+        terminal.show_comparison(comparison)
+        raise
     terminal.show_comparison(comparison)
-    with terminal.working("Writing"):
-        comparison.save(out)
     terminal.say(f"\nWrote {out / 'report.html'} and its tables.")
 
 
@@ -184,6 +190,9 @@ def schema() -> None:
 def main() -> None:
     from calibrated_sizing._support.errors import InputError
 
+    # Importing makes a million objects that last, and each collection, even the one at exit, would visit them all.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="calibrated-sizing")
     except InputError as error:

@@ -12,6 +12,8 @@ from calibrated_sizing.signals.logits import LEAST_DOUBT
 
 Binning = Literal["width", "mass"]
 
+_FEW_BINS = 50  # for which a pass for each edge is quicker than a search
+
 
 class Reliability(NamedTuple):
     """The bins that hold any rows: how many, their mean probability and their mean outcome."""
@@ -23,6 +25,14 @@ class Reliability(NamedTuple):
     @property
     def gaps(self) -> Floats:
         return np.abs(self.probability - self.outcome)
+
+    @property
+    def ece(self) -> float:
+        return float(np.average(self.gaps, weights=self.rows))
+
+    @property
+    def mce(self) -> float:
+        return float(self.gaps.max())
 
 
 def paired(probabilities: ArrayLike, outcomes: ArrayLike) -> tuple[Floats, Floats]:
@@ -38,8 +48,11 @@ def paired(probabilities: ArrayLike, outcomes: ArrayLike) -> tuple[Floats, Float
 def bin_numbers(p: Floats, bins: int, binning: Binning = "width") -> Ints:
     if not isinstance(bins, int | np.integer) or not 1 <= bins <= 10_000:
         raise InputError(f"bins is {bins!r}; use a whole number from 1 to 10,000")
-    edges = np.arange(1, bins) / bins
-    return np.searchsorted(edges if binning == "width" else np.quantile(p, edges), p, side="left")
+    shares = np.arange(1, bins) / bins
+    edges = shares if binning == "width" else np.quantile(p, shares)
+    if bins > _FEW_BINS:
+        return np.searchsorted(edges, p, side="left")
+    return sum((p > edge for edge in edges), np.zeros(p.shape, np.int8)).astype(np.int64)
 
 
 def reliability(
@@ -54,13 +67,12 @@ def reliability(
 
 def ece(probabilities: ArrayLike, outcomes: ArrayLike, bins: int = 10, binning: Binning = "width") -> float:
     """Expected calibration error, over right-closed bins of equal width or of equal mass."""
-    table = reliability(probabilities, outcomes, bins, binning)
-    return float(np.average(table.gaps, weights=table.rows))
+    return reliability(probabilities, outcomes, bins, binning).ece
 
 
 def mce(probabilities: ArrayLike, outcomes: ArrayLike, bins: int = 10) -> float:
     """Maximum calibration error: the largest gap in any equal-width bin."""
-    return float(reliability(probabilities, outcomes, bins).gaps.max())
+    return reliability(probabilities, outcomes, bins).mce
 
 
 def brier(probabilities: ArrayLike, outcomes: ArrayLike) -> float:

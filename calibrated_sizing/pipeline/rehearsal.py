@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from calibrated_sizing._support.user_code import UserClass
 from calibrated_sizing.calibration.logistic import Uncalibrated
 from calibrated_sizing.data.bars import build_bars
 from calibrated_sizing.data.clock import DAY
@@ -18,7 +17,7 @@ def rehearse(settings: RunSettings, symbols: int) -> Decisions:
     """Users' own classes are left out, since they would see it."""
     names = ["A", "B"][:symbols]
     stand_ins = {"calibrator": Uncalibrated(), "rule": Kelly()}
-    changes = {key: one for key, one in stand_ins.items() if _is_users(getattr(settings, key))}
+    changes = {key: stand_ins[key] for key in settings.users_own}
     settings = settings.model_copy(update=changes | {"groups": {}, "account": None})
     steps, numbers = np.divmod(np.arange(_STEPS * len(names)), len(names))
     columns = {"time": steps * DAY, "symbol": numbers, "close": 100.0 + steps % 2, "score": 1.0, "flat_score": 0.0}
@@ -29,8 +28,3 @@ def rehearse(settings: RunSettings, symbols: int) -> Decisions:
     decisions = WeightStage(settings, names).weigh(observation, forecasts)
     Watch(len(names), 1).follow(decisions)
     return decisions
-
-
-def _is_users(part: object) -> bool:
-    is_ours = type(part).__module__.startswith(f"{__name__.partition('.')[0]}.")
-    return part is not None and (isinstance(part, UserClass) or not is_ours)

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from calibrated_sizing._support.errors import SizingWarning, listed
 from calibrated_sizing._support.records import Records
+from calibrated_sizing._support.user_code import UserClass
 from calibrated_sizing.calibration import CALIBRATORS, AnyCalibrator
 from calibrated_sizing.calibration.base import Calibrator
 from calibrated_sizing.execution.account import Account, Broker, Holding
@@ -67,6 +68,11 @@ class RunSettings(Outputs, Label, Limits):
         return self.calibrator or default_calibrator(self.kind, self)
 
     @property
+    def users_own(self) -> list[str]:
+        """Which of `calibrator` and `rule` run the user's code, which may keep a state that we know nothing of."""
+        return [key for key in ("calibrator", "rule") if _is_users(getattr(self, key))]
+
+    @property
     def outcomes_needed(self) -> int:
         return max(self.warm_up, self.rule.outcomes_needed(self.chosen_calibrator.min_history))
 
@@ -114,3 +120,8 @@ def default_calibrator(kind: SignalKind, label: Label) -> Calibrator:
 def check_rule_suits(rule: Rule, kind: SignalKind, label: Label) -> None:
     if isinstance(rule, BookRule) and (kind.has_side or label.has_barriers):
         raise ValueError(f"the rule {rule.type} compares symbols' scores; give it no side and no barriers")
+
+
+def _is_users(part: object) -> bool:
+    is_ours = type(part).__module__.partition(".")[0] == __name__.partition(".")[0]
+    return part is not None and (isinstance(part, UserClass) or not is_ours)

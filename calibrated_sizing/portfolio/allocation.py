@@ -124,9 +124,9 @@ def allocate(
             gone += 1
         if has_record:
             if ends_round(beliefs, papers, bars, risks, start, end):
-                close_round(beliefs, papers, correlation_state, products, joint)
+                close_round(beliefs, papers, correlation_state, products, joint, may_solve)
             if settle_step(track, rates, beliefs, papers, bars, risks, targets, start, end):
-                close_round(beliefs, papers, correlation_state, products, joint)
+                close_round(beliefs, papers, correlation_state, products, joint, may_solve)
         if may_solve is not None and len(products) > 1:
             learn_step(correlation_state, products, shocks, bars[start:end], risks[start:end])
         for row in range(start, end if track.fraction else start):

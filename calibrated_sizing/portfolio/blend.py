@@ -20,14 +20,7 @@ from calibrated_sizing.outcomes.events import WILDEST_MOVE
 from calibrated_sizing.outcomes.label import FillTime, Label
 from calibrated_sizing.outcomes.scores import UNITLESS, ScoreGuard
 from calibrated_sizing.outcomes.symbols import BarRisk, Symbol, describe_risk, track
-from calibrated_sizing.portfolio.correlation import (
-    Correlation,
-    CorrelationState,
-    LastShock,
-    correlation_among,
-    decorrelated,
-    learn_step,
-)
+from calibrated_sizing.portfolio.correlation import Correlation, CorrelationState, LastShock, decorrelate, learn_step
 from calibrated_sizing.portfolio.paper import RIDGE
 
 # A model's yearly Sharpe ratio, and its prior: as likely none as some, which is usually under 1.
@@ -185,8 +178,9 @@ def _blend_steps(
         )
         if len(rows):
             numbers = np.array([bars[start + i].symbol for i in rows])
-            correlation = correlation_among(correlation_state, correlation_products, numbers)
-            _learn_books(clock, models, information, filled[numbers], moves[rows], correlation, years / _MEMORY_YEARS)
+            books = filled[numbers].T.copy()
+            decorrelate(correlation_state, correlation_products, numbers, RIDGE, books)
+            _learn_books(clock, models, information, filled[numbers], moves[rows], books, years / _MEMORY_YEARS)
             _set_slopes(clock, models, information, years)
         if len(symbols) > 1:
             learn_step(correlation_state, correlation_products, shocks, bars[start:end], risks[start:end])
@@ -205,19 +199,16 @@ def _blend_steps(
 
 @compiled
 def _learn_books(
-    clock: _Clock,
-    models: Records[_Model],
-    information: Floats,
-    held: Floats,
-    moves: Floats,
-    correlation: Floats,
-    fade: float,
+    clock: _Clock, models: Records[_Model], information: Floats, held: Floats, moves: Floats, books: Floats, fade: float
 ) -> None:
-    """Add one step's paper returns. `held` has a row for each of the `moves`, which are in volatilities."""
+    """Add one step's paper returns. `held` has a row for each of the `moves`, which are in volatilities.
+
+    `books` has a row for each model: what it held, decorrelated.
+    """
     clock.surprise *= 1 - fade
     clock.expected *= 1 - fade
     for m in range(len(models)):
-        book = decorrelated(correlation, RIDGE, held[:, m].copy())
+        book = books[m]
         gain = (book * moves).sum()
         models[m].gain += gain - fade * models[m].gain
         models[m].steps += book.any() - fade * models[m].steps

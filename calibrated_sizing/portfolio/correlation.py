@@ -9,11 +9,10 @@ matrix. Other modules leave that difference to the functions here, but for the j
 """
 
 import math
-from functools import partial
 
 import numpy as np
 
-from calibrated_sizing._support.compiled import Floats, Ints, compiled, inlined
+from calibrated_sizing._support.compiled import Floats, Ints, compiled, inlined, summing
 from calibrated_sizing._support.records import Record, Records
 from calibrated_sizing._support.saved import Stateful
 from calibrated_sizing.data.bars import Bar, end_of_step
@@ -181,7 +180,7 @@ def _average(state: CorrelationState) -> float:
 def correlation_among(states: Records[CorrelationState], products: Floats, symbols: Ints) -> Floats:
     """The correlations among `symbols`, shrunk toward their average by more when steps are few for so many.
 
-    They are a matrix, or each symbol's loadings on factors: use them through `times` and `decorrelated`.
+    They are a matrix, or each symbol's loadings on factors: use them through `times`.
     """
     state = states[0]
     if not is_matrix(products):
@@ -232,7 +231,7 @@ def _from_factors(state: CorrelationState, model: Floats, symbols: Ints) -> Floa
     return loadings if len(symbols) > loadings.shape[1] else as_matrix(loadings)
 
 
-@partial(compiled, fastmath={"reassoc", "contract"})
+@summing
 def times(correlation: Floats, values: Floats) -> Floats:
     """`correlation` times `values`. With fewer columns than rows, it holds each symbol's loadings on factors."""
     count, columns = correlation.shape
@@ -256,38 +255,83 @@ def times(correlation: Floats, values: Floats) -> Floats:
     return image
 
 
-@partial(compiled, fastmath={"reassoc", "contract"})
-def decorrelated(correlation: Floats, ridge: float, values: Floats) -> Floats:
-    """The inverse of (1 - ridge) `correlation` + `ridge` I, times `values`, to about 1%.
+@compiled
+def decorrelate(states: Records[CorrelationState], products: Floats, symbols: Ints, ridge: float, rows: Floats) -> None:
+    """Multiply each of `rows` by the inverse of (1 - ridge) times the `symbols`' correlation + `ridge` I, to about 1%.
 
     The ridge leaves few distinct eigenvalues, so conjugate gradients need a few passes and no factorisation.
     """
-    if not is_matrix(correlation):
-        return without_factors(correlation, ridge, values)
-    count = len(values)
-    answer, rest, way, image = np.zeros(count), values.copy(), values.copy(), np.empty(count)
-    left = 0.0
-    for i in range(count):
-        left += rest[i] ** 2
-    enough = 1e-4 * left
+    if is_matrix(products):
+        common, scales = _shrinkage(states[0], products, symbols)
+        _solve_in_place(products, symbols, (1 - ridge) * common, math.sqrt(1 - ridge), scales, rows)
+        return
+    loadings = _from_factors(states[0], products, symbols)
+    if is_matrix(loadings):
+        _solve_in_place(loadings, np.arange(len(symbols)), 0.0, math.sqrt(1 - ridge), np.ones(len(symbols)), rows)
+        return
+    for row in rows:
+        answer = without_factors(loadings, ridge, row)
+        for i in range(len(row)):
+            row[i] = answer[i]
+
+
+@summing
+def _solve_in_place(products: Floats, symbols: Ints, common: float, share: float, scales: Floats, rows: Floats) -> None:
+    """The matrix has ones on its diagonal, and elsewhere `common` plus the product times both scales at this `share`.
+
+    It is never built, and all the rows share each pass over half of `products`: reading it is the main cost.
+    """
+    systems, count = rows.shape
+    rest, way, image = rows.copy(), rows.copy(), np.empty((systems, count))
+    scaled, pulls = np.zeros((systems, len(products))), np.zeros((systems, len(products)))
+    left, enough, sums = np.zeros(systems), np.zeros(systems), np.zeros(systems)
+    for r in range(systems):
+        for i in range(count):
+            left[r] += rest[r, i] ** 2
+            rows[r, i] = 0.0
+        enough[r] = 1e-4 * left[r]
     for _ in range(_MOST_PASSES):
-        if left <= enough:
-            break
-        curvature = 0.0
-        for i in range(count):
-            line = correlation[i]
-            total = 0.0
-            for j in range(count):
-                total += line[j] * way[j]
-            image[i] = (1 - ridge) * total + ridge * way[i]
-            curvature += way[i] * image[i]
-        length = left / curvature
-        before = left
-        left = 0.0
-        for i in range(count):
-            answer[i] += length * way[i]
-            rest[i] -= length * image[i]
-            left += rest[i] ** 2
-        for i in range(count):
-            way[i] = rest[i] + left / before * way[i]
-    return answer
+        unsolved = 0
+        for r in range(systems):
+            unsolved += left[r] > enough[r]
+            sums[r] = 0.0
+            for i in range(count):
+                scaled[r, symbols[i]] = share * scales[i] * way[r, i]
+                pulls[r, symbols[i]] = 0.0
+                sums[r] += way[r, i]
+        for i in range(count if unsolved else 0):
+            own = symbols[i]
+            for r in range(systems):
+                _pull_both_ways(products[own], own if left[r] > enough[r] else 0, scaled[r], pulls[r])
+        for r in range(systems):
+            for i in range(count):
+                image[r, i] = way[r, i] + common * (sums[r] - way[r, i]) + share * scales[i] * pulls[r, symbols[i]]
+            if left[r] > enough[r]:
+                left[r] = _conjugate_step(rows[r], rest[r], way[r], image[r], left[r])
+        if not unsolved:
+            return
+
+
+@summing
+def _pull_both_ways(line: Floats, own: int, values: Floats, pulls: Floats) -> None:
+    """Add what one row of a symmetric matrix, up to its diagonal at `own`, gives to its product with `values`."""
+    total, value = 0.0, values[own]
+    for j in range(own):
+        total += line[j] * values[j]
+        pulls[j] += line[j] * value
+    pulls[own] += total
+
+
+@summing
+def _conjugate_step(answer: Floats, rest: Floats, way: Floats, image: Floats, before: float) -> float:
+    """Go along `way`, whose `image` under the matrix is known. Returns the sum of squares of the `rest`."""
+    curvature = left = 0.0
+    for i in range(len(way)):
+        curvature += way[i] * image[i]
+    for i in range(len(way)):
+        answer[i] += before / curvature * way[i]
+        rest[i] -= before / curvature * image[i]
+        left += rest[i] ** 2
+    for i in range(len(way)):
+        way[i] = rest[i] + left / before * way[i]
+    return left

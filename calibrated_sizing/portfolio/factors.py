@@ -8,11 +8,10 @@ A model has a row for each symbol: its part in each factor, the batch's shocks, 
 """
 
 import math
-from functools import partial
 
 import numpy as np
 
-from calibrated_sizing._support.compiled import Floats, Ints, compiled, inlined
+from calibrated_sizing._support.compiled import Floats, Ints, compiled, inlined, summing
 
 FACTORS, BATCH = 20, 20
 _MERGED = FACTORS + BATCH
@@ -41,7 +40,7 @@ def learn_factors(model: Floats, shocks: Floats, doubts: Floats, steps: int, mem
         _merge_batch(model, BATCH / min(steps, memory))
 
 
-@partial(compiled, fastmath={"reassoc", "contract"})
+@summing
 def _merge_batch(model: Floats, rate: float) -> None:
     """Give the batch the share `rate` of the whole, and keep the strongest factors of the two together."""
     gram = np.zeros((_MERGED, _MERGED))
@@ -133,9 +132,9 @@ def as_matrix(loadings: Floats) -> Floats:
     return matrix
 
 
-@partial(compiled, fastmath={"reassoc", "contract"})
+@summing
 def without_factors(loadings: Floats, ridge: float, values: Floats) -> Floats:
-    """`decorrelated` for loadings, by Woodbury's identity: each value less its fit on the factors, over its own
+    """`decorrelate` for loadings, by Woodbury's identity: each value less its fit on the factors, over its own
     variance."""
     count, factors = loadings.shape
     precisions, fit, gram = np.empty(count), np.zeros(factors), np.zeros((factors, factors))

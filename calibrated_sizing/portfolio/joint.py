@@ -14,7 +14,7 @@ from functools import partial
 
 import numpy as np
 
-from calibrated_sizing._support.compiled import Floats, Ints, compiled, inlined
+from calibrated_sizing._support.compiled import Floats, Ints, compiled, fused, inlined, summing
 from calibrated_sizing._support.records import Record, Records
 from calibrated_sizing.portfolio.correlation import is_matrix
 
@@ -167,7 +167,7 @@ def _start(unknowns: Records[Unknown], totals: Records[Total], softest: float) -
     return scale * (_FINE_TOLERANCE if has_turnover or len(totals) > net_of(0) + 1 else _TOLERANCE)
 
 
-@partial(compiled, fastmath={"reassoc", "contract"})
+@summing
 def _pull_of_factors(loadings: Floats, i: int, exposures: Floats, x: float) -> float:
     """Entry `i` of Q times the unknowns, from their `exposures` to the factors and its own `x`."""
     pull = x
@@ -176,7 +176,7 @@ def _pull_of_factors(loadings: Floats, i: int, exposures: Floats, x: float) -> f
     return pull
 
 
-@inlined
+@fused
 def _stays_out(unknown: Unknown, slope: float, least_cost: float) -> bool:
     """A quick test that settles most unknowns at 0: nothing on the other side is held or allowed, and its own loses."""
     is_one_sided = unknown.side * (unknown.lowest + unknown.highest) == unknown.highest - unknown.lowest
@@ -184,7 +184,7 @@ def _stays_out(unknown: Unknown, slope: float, least_cost: float) -> bool:
     return is_one_sided and has_no_other and unknown.side * slope + least_cost >= 0
 
 
-@inlined
+@fused
 def _best_along(unknown: Unknown, slope: float, curvature: float, size_cost: float, trade_cost: float) -> float:
     """The least of a parabola about `x`, plus costs that have kinks at 0 and at what is held."""
     way = -1.0 if unknown.held < 0 else 1.0  # mirrored, so that what is held is long
@@ -209,7 +209,7 @@ def _shuffle_next(order: Ints, k: int, seed: int) -> int:
     return seed
 
 
-@inlined
+@fused
 def _add(total: Total, weight: float) -> None:
     """Change a total's value, and its push with it."""
     total.value += weight

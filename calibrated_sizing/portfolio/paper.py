@@ -14,7 +14,7 @@ from calibrated_sizing.data.bars import Bar
 from calibrated_sizing.outcomes.events import WILDEST_MOVE, is_blocked
 from calibrated_sizing.outcomes.scores import WIDEST_SCORE
 from calibrated_sizing.outcomes.trade import Trade
-from calibrated_sizing.portfolio.correlation import CorrelationState, correlation_among, decorrelated
+from calibrated_sizing.portfolio.correlation import CorrelationState, decorrelate
 from calibrated_sizing.portfolio.positions import Target
 from calibrated_sizing.rules.base import Size
 
@@ -164,16 +164,14 @@ def aim_together(
     live = np.array([i for i in range(len(papers)) if papers[i].strength != 0 or papers[i].own != 0], np.int64)
     if len(live) < (1 if is_neutral else 2):
         return
-    unit_aims = np.array([papers[i].unit_aim for i in live])
-    own_aims = np.array([papers[i].own_aim for i in live])
-    weight_per_risk = np.array([1 / papers[i].volatility for i in live])
-    hedge = weight_per_risk
+    aims, weight_per_risk = np.empty((2 + is_neutral, len(live))), np.empty(len(live))
+    unit_aims, own_aims, hedge = aims[0], aims[1], aims[2] if is_neutral else weight_per_risk
+    for j in range(len(live)):
+        hedge[j] = weight_per_risk[j] = 1 / papers[live[j]].volatility
+        unit_aims[j] = papers[live[j]].unit_aim
+        own_aims[j] = papers[live[j]].own_aim
     if is_joint:
-        correlation = correlation_among(state, products, live)
-        unit_aims = decorrelated(correlation, RIDGE, unit_aims)
-        own_aims = decorrelated(correlation, RIDGE, own_aims)
-        if is_neutral:
-            hedge = decorrelated(correlation, RIDGE, weight_per_risk)
+        decorrelate(state, products, live, RIDGE, aims)
     if is_neutral:
         _cancel_net(unit_aims, hedge, weight_per_risk)
         _cancel_net(own_aims, hedge, weight_per_risk)

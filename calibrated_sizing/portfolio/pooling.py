@@ -10,7 +10,7 @@ import numpy as np
 
 from calibrated_sizing._support.compiled import Floats, compiled, inlined
 from calibrated_sizing._support.records import Records
-from calibrated_sizing.portfolio.correlation import CorrelationState, correlation_among, decorrelated
+from calibrated_sizing.portfolio.correlation import CorrelationState, decorrelate
 from calibrated_sizing.portfolio.paper import RIDGE, Paper
 
 _MEMORY = 5000  # bars; differences between symbols are weaker than the pool's edge, and need longer
@@ -28,11 +28,13 @@ def weigh_symbols(papers: Records[Paper], state: Records[CorrelationState], prod
         score += paper.score
         information += paper.information
     pool = score / information if information > 0 else 0.0
-    residuals = np.array([papers[i].move - pool * papers[i].exposed for i in moved])
-    if is_joint:
-        residuals = decorrelated(correlation_among(state, products, moved), RIDGE, residuals)
+    residuals = np.empty((1, len(moved)))
     for j in range(len(moved)):
-        _learn_slope(papers[moved[j]], residuals[j], pool)
+        residuals[0, j] = papers[moved[j]].move - pool * papers[moved[j]].exposed
+    if is_joint:
+        decorrelate(state, products, moved, RIDGE, residuals)
+    for j in range(len(moved)):
+        _learn_slope(papers[moved[j]], residuals[0, j], pool)
     if information > 0:
         _set_gains(papers, pool, information)
 

@@ -129,11 +129,16 @@ def settle_step(
 
 @inlined
 def close_round(
-    beliefs: Beliefs, papers: Records[Paper], state: Records[CorrelationState], products: Floats, is_joint: bool
+    beliefs: Beliefs,
+    papers: Records[Paper],
+    state: Records[CorrelationState],
+    products: Floats,
+    is_joint: bool,
+    may_solve: bool | None,
 ) -> None:
-    """Judge the books, and each symbol, on the round's returns."""
+    """Judge the books, and each symbol, on the round's returns. See `allocate` for `may_solve`."""
     judge_round(beliefs)
-    if len(papers) > 1:
+    if may_solve is not None and len(papers) > 1:
         weigh_symbols(papers, state, products, is_joint)
     beliefs.settled = 0
     for number in range(len(papers)):

@@ -61,18 +61,21 @@ class Comparison(SideBySide):
         """Write the files that the `run` command writes."""
         is_large = len(self.backtester.market.bars) > chunks.MOST_ROWS_WHOLE
         form, writer = ("parquet", parquet_writer) if is_large else ("csv", csv_writer)
-        tables = lambda: [self.equity.reset_index()], self.decisions_in_parts, self.orders_in_parts
+        equity = self.equity.reset_index()
+        tables = lambda: [equity], self.decisions_in_parts, self.orders_in_parts
         writers = {"summary.csv": csv_writer(lambda: [self.summary.reset_index()])}
         writers |= {f"{name}.{form}": writer(frames) for name, frames in zip(_TABLES, tables, strict=True)}
         # Decisions after ruin were spooled before they were known to be void.
-        if self._spool and self._spool.has_rows and not self.summary["ruined"].any():
+        aside = {f"equity.{form}", f"orders.{form}", "decisions.csv"}  # none of these runs the user's own classes
+        if self._spool and self._spool.has_rows and not any(one.execution.ruined for one in self.runs.values()):
             writers["decisions.parquet"] = self._spool.move_to
+            aside.add("decisions.parquet")
         writers |= {
             "config.yaml": yaml_writer(self.config.resolved(Path(folder))),
             "report.html": text_writer(self.report),
         }
         either_form = [f"{name}.{form}" for name in _TABLES for form in ("csv", "parquet")]
-        write_folder(Path(folder), writers, self.config.input_files(), either_form)
+        write_folder(Path(folder), writers, self.config.input_files(), either_form, aside)
 
     def report(self) -> str:
         """The page that `save` writes as report.html."""

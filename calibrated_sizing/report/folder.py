@@ -1,9 +1,11 @@
 """A folder of results: written whole or not at all, and never over a file that is not ours."""
 
 import json
+import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
@@ -49,18 +51,33 @@ def set_aside(folder: Path, names: Iterable[str], inputs: Sequence[Path]) -> lis
 
 
 def write_folder(
-    folder: Path, writers: Mapping[str, Writer], inputs: Iterable[Path] = (), outdated: Iterable[str] = ()
+    folder: Path,
+    writers: Mapping[str, Writer],
+    inputs: Iterable[Path] = (),
+    outdated: Iterable[str] = (),
+    aside: Container[str] = (),
 ) -> None:
-    """Earlier results by the `outdated` names are removed, so that they are not taken for this run's."""
+    """Earlier results by the `outdated` names are removed, so that they are not taken for this run's.
+
+    The files named in `aside` are written by another thread, while this one works out the others.
+    """
     inputs = list(inputs)
     ours = check_folder(folder, writers, inputs)
-    with ExitStack() as all_written:
-        for name, write in writers.items():
-            file = all_written.enter_context(replacing(folder / name))
-            write(file)
+
+    def complete(name: str, file: BinaryIO) -> list[str]:
+        with naming_write_errors(folder / name):
+            writers[name](file)
             file.flush()
-            # The old digest stays, so that a crash between two renames leaves every file recognised.
-            ours[name] = [digest(Path(file.name)), *([digest(folder / name)] if (folder / name).exists() else [])]
+            os.fsync(file.fileno())
+        # The old digest stays, so that a crash between two renames leaves every file recognised.
+        return [digest(Path(file.name)), *([digest(folder / name)] if (folder / name).exists() else [])]
+
+    with ExitStack() as all_written:
+        files = {name: all_written.enter_context(replacing(folder / name)) for name in writers}
+        with ThreadPoolExecutor(1) as other:
+            coming = {name: other.submit(complete, name, file) for name, file in files.items() if name in aside}
+            ours |= {name: complete(name, file) for name, file in files.items() if name not in aside}
+            ours |= {name: digests.result() for name, digests in coming.items()}
         with replacing(folder / _MANIFEST) as file:
             file.write(json.dumps(ours, indent=1).encode())
     for name in set(outdated) - set(writers):
@@ -101,11 +118,12 @@ class ParquetFile:
 
         # NaN is left as a value, since finding the missing ones would take as long as writing them.
         arrays = {name: pa.array(column, from_pandas=column.dtype.kind != "f") for name, column in frame.items()}
-        table = pa.table(arrays)
+        fields = [pa.field(name, array.type, not pa.types.is_floating(array.type)) for name, array in arrays.items()]
+        table = pa.table(arrays, pa.schema(fields))
         if self._writer is None:
-            labels = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
-            options = {"use_dictionary": labels, "write_statistics": labels, "compression": "lz4"}
-            self._writer = ParquetWriter(self._file, table.schema, **options)
+            labels = [field.name for field in fields if pa.types.is_dictionary(field.type)]
+            options = {"use_dictionary": labels, "write_statistics": [field.name for field in fields if field.nullable]}
+            self._writer = ParquetWriter(self._file, table.schema, compression="lz4", write_batch_size=2**16, **options)
         self._writer.write_table(table)
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ from calibrated_sizing.outcomes.symbols import BarRisk
 from calibrated_sizing.pipeline.settings import RunSettings
 from calibrated_sizing.pipeline.stream import Stream
 from calibrated_sizing.portfolio import correlation
-from calibrated_sizing.portfolio.correlation import Correlation, correlation_among, decorrelated, learn_step, times
+from calibrated_sizing.portfolio.correlation import Correlation, correlation_among, decorrelate, learn_step, times
 from calibrated_sizing.portfolio.factors import as_matrix, from_products
 
 SYMBOLS = 60
@@ -64,7 +64,8 @@ def test_its_algebra_is_that_of_the_matrix(steps, count):
     matrix = as_matrix(among(model))[:count, :count]
     np.testing.assert_allclose(times(among(model, count), values), matrix @ values, atol=1e-12)
     exact = np.linalg.solve(0.75 * matrix + 0.25 * np.eye(count), values)
-    np.testing.assert_allclose(decorrelated(among(model, count), 0.25, values), exact, atol=1e-9 if count > 21 else 0.1)
+    decorrelate(model.state, model.products, np.arange(count), 0.25, values.reshape(1, -1))
+    np.testing.assert_allclose(values, exact, atol=1e-9 if count > 21 else 0.1)
 
 
 @pytest.mark.parametrize("shock", [0.0, 1.0])

@@ -14,6 +14,10 @@ import numba
 import numpy as np
 from numba.core import caching
 from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
+
+_COMPILER = 1
+"""Raise it when a change to compiler.py should reach the kernels that are already on disk."""
 
 
 class Cache(caching.NullCache):
@@ -45,7 +49,7 @@ class Cache(caching.NullCache):
         return bool(self._format) and Path(f"{self._stem(signature)}{digest(self._kernel)}.1.nbc").exists()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # all that machine code needs; the tables for compiling take ten times as long
         saved = self._format and self._file(signature).load("")
         return saved and self._format.rebuild(context, saved)
 
@@ -65,7 +69,7 @@ def digest(kernel: Any) -> str:
     function = kernel.py_func
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
     parts = [*_parts(function.__code__, function.__globals__), *cells, function.__defaults__]
-    return _short(numba.__version__, sorted(map(_text, kernel.options.items())), *map(_text, parts))
+    return _short(numba.__version__, _COMPILER, sorted(map(_text, kernel.options.items())), *map(_text, parts))
 
 
 def size(kernel: Any) -> int:

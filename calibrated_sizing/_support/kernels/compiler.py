@@ -10,6 +10,7 @@ from functools import partial
 from types import BuiltinFunctionType
 from typing import Any
 
+from llvmlite import binding as llvm
 from numba.core import codegen, compiler, ir, types
 from numba.core.compiler_machinery import register_pass
 from numba.core.typed_passes import NopythonRewrites
@@ -62,6 +63,8 @@ class _CountOnlyNewArrays(NopythonRewrites):
 
 
 class LeanCompiler(compiler.Compiler):
+    level = 2  # 3 unrolls short loops before they can be vectorised
+
     def define_pipelines(self) -> Any:
         self.state.library = self._library()
         [passes] = super().define_pipelines()
@@ -72,8 +75,13 @@ class LeanCompiler(compiler.Compiler):
 
     def _library(self) -> Any:
         library = _Built(self.state.targetctx.codegen(), "kernel")
+        library.level = self.level
         library.enable_object_caching()
         return library
+
+
+class UnrollingCompiler(LeanCompiler):
+    level = 3
 
 
 class CalleeCompiler(LeanCompiler):
@@ -82,13 +90,20 @@ class CalleeCompiler(LeanCompiler):
 
 
 class _Built(codegen.JITCodeLibrary):
+    level: int
+
     def _optimize_functions(self, module: Any) -> None:
         """They are all optimised again once they are linked."""
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
         """Once, where numba does it twice."""
-        passes, builder = self._codegen._module_pass_manager()
+        options = llvm.create_pipeline_tuning_options(speed_level=self.level)
+        options.loop_vectorization = options.loop_unrolling = options.loop_interleaving = True
+        options.slp_vectorization = False
+        builder = llvm.create_pass_builder(self._codegen._tm, options)
+        passes = builder.getModulePassManager()
+        passes.add_refprune_pass()
         passes.run(self._final_module, builder)
 
 

@@ -11,14 +11,20 @@ from numba.core.registry import CPUDispatcher
 
 from calibrated_sizing._support.kernels import crew
 from calibrated_sizing._support.kernels.cache import Cache
-from calibrated_sizing._support.kernels.compiler import CalleeCompiler, LeanCompiler, remembering_signatures
+from calibrated_sizing._support.kernels.compiler import (
+    CalleeCompiler,
+    LeanCompiler,
+    UnrollingCompiler,
+    remembering_signatures,
+)
 
 
 class Kernel(CPUDispatcher):
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         self.options = options
         target = options | {"nopython": True, "no_cfunc_wrapper": True}
-        super().__init__(function, targetoptions=target, pipeline_class=LeanCompiler)
+        pipeline = UnrollingCompiler if target.pop("unrolls", False) else LeanCompiler
+        super().__init__(function, targetoptions=target, pipeline_class=pipeline)
         self.store = self._cache = Cache(self)
 
     @cached_property

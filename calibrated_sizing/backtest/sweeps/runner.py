@@ -1,5 +1,6 @@
 """Runs a sweep's variants here, on local workers, or on a Dask cluster."""
 
+import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -24,6 +25,7 @@ _PERIODS = 60
 _BATCH_ROWS = {"fast": 2_000_000, "backtrader": 20_000}
 _MOST_ROWS = 5e11
 _SECONDS_WORTH_WORKERS = 6
+_MOST_THREADS = 3  # a quarter of a variant's time is Python's, which threads must take in turn
 
 
 class Trials(NamedTuple):
@@ -84,8 +86,8 @@ def _batches(families: Sequence[Family], markets: dict[str, Market], edges: Ints
 
 
 def _locally(batches: list[Batch], jobs: int | None) -> Iterator[list[VariantResult]]:
-    """Without `jobs`, it starts here, and calls in workers if its pace shows that they will pay."""
-    worker, done, started = Worker(), 0, 0.0
+    """Without `jobs`, it starts here on a few threads, and calls in workers if its pace shows that they will pay."""
+    worker, done, started = Worker(1 if jobs else min(os.cpu_count() or 1, _MOST_THREADS)), 0, 0.0
     while done < len(batches) and jobs in (None, 1):
         yield worker.run(batches[done])
         done += 1

@@ -2,7 +2,8 @@
 
 import json
 import threading
-from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,7 +47,8 @@ class VariantResult(NamedTuple):
 class Worker:
     """Keeps the last backtester and calibration, which the next batch most often shares."""
 
-    def __init__(self) -> None:
+    def __init__(self, threads: int = 1) -> None:
+        self._threads = threads
         # Freeing one large block makes glibc keep freed memory, instead of faulting it in for every variant.
         np.empty(30_000_000, np.uint8)
         self._backtester: tuple[str, Backtester, dict[str, float]] | None = None
@@ -54,7 +56,12 @@ class Worker:
 
     def run(self, batch: Batch) -> list[VariantResult]:
         try:
-            return list(self._results(batch, *self._prepare(batch)))
+            result = partial(_result, batch, *self._prepare(batch))
+            is_compiled = batch.engine == "fast" and not any(one.users_own for one in batch.variants.values())
+            if self._threads == 1 or not is_compiled:
+                return [*map(result, batch.variants)]
+            with ThreadPoolExecutor(self._threads) as pool:
+                return [*pool.map(result, batch.variants)]
         except Exception as error:
             return [_failure(key, error) for key in batch.variants]
 
@@ -70,24 +77,23 @@ class Worker:
             self._calibration = settings.calibrator, forecasts, backtester.forecast_figures(forecasts) | shared
         return backtester, self._calibration[1], self._calibration[2]
 
-    def _results(
-        self, batch: Batch, backtester: Backtester, forecasts: Calibration, shared: dict[str, float]
-    ) -> Iterator[VariantResult]:
-        edges_in_span = (batch.edges - backtester.span.start).clip(0, int(shared["bars"]))
-        for key, settings in batch.variants.items():
-            try:
-                run = backtester.run(settings, forecasts, batch.engine)
-                returns = excess(to_returns(backtester.equity(run)), backtester.cash_returns)
-                blocks = summarise_blocks(returns, batch.edges)
-                usage = backtester.usage(run)
-                skill = backtester.skill_returns(run, usage)
-                skill_blocks = summarise_blocks(skill, edges_in_span)
-                figures = backtester.trading_figures(run, usage, skill) | shared
-                figures |= _split_growth(figures, skill_blocks["log_total"], backtester.per_year)
-                sums = np.array([blocks["log_total"], skill_blocks["total"]], "<f8")
-                yield VariantResult(key, json.dumps(figures), sums.tobytes())
-            except Exception as error:
-                yield _failure(key, error)
+
+def _result(
+    batch: Batch, backtester: Backtester, forecasts: Calibration, shared: dict[str, float], key: str
+) -> VariantResult:
+    try:
+        run = backtester.run(batch.variants[key], forecasts, batch.engine)
+        returns = excess(to_returns(backtester.equity(run)), backtester.cash_returns)
+        blocks = summarise_blocks(returns, batch.edges)
+        usage = backtester.usage(run)
+        skill = backtester.skill_returns(run, usage)
+        skill_blocks = summarise_blocks(skill, (batch.edges - backtester.span.start).clip(0, int(shared["bars"])))
+        figures = backtester.trading_figures(run, usage, skill) | shared
+        figures |= _split_growth(figures, skill_blocks["log_total"], backtester.per_year)
+        sums = np.array([blocks["log_total"], skill_blocks["total"]], "<f8")
+        return VariantResult(key, json.dumps(figures), sums.tobytes())
+    except Exception as error:
+        return _failure(key, error)
 
 
 def _shared_figures(backtester: Backtester) -> dict[str, float]:
