@@ -11,8 +11,6 @@ from calibrated_sizing._support.refits import NO_FIT
 from calibrated_sizing.calibration.base import Calibrated, Learner, Scored, Windowed, blank_answers
 from calibrated_sizing.outcomes.trade import Outcome
 
-_MOST_INSERTED = 32  # with more new outcomes than this, the window is sorted afresh
-
 _SCORE, _OUTCOME, _OVERLAP = range(3)
 """The columns of the window's history."""
 _LOGIT, _WINS, _ROWS = range(3)
@@ -115,6 +113,7 @@ def _fit_steps(
     `rising` and `falling` are room for the pools, one longer than the window.
     """
     points = np.empty((3, len(rising)))
+    new = np.empty((3, len(rising)))
     size = 0
     end = -1  # of the rows that `points` holds
     for i in range(len(logits)):
@@ -122,13 +121,12 @@ def _fit_steps(
             continue
         wanted = ends[i]
         if end != wanted:
-            if end < 0 or wanted - end > _MOST_INSERTED:
-                size = _sort(points, history[max(wanted - window, 0) : wanted])
-                end = wanted
-            for row in range(end, wanted):
-                if row >= window:
-                    size = _change(points, size, history[row - window, _SCORE], -history[row - window, _OUTCOME], -1.0)
-                size = _change(points, size, history[row, _SCORE], history[row, _OUTCOME], 1.0)
+            first = max(wanted - window, 0)
+            if end <= first:
+                size, end = 0, first
+            else:
+                size = _drop(points, size, history[max(end - window, 0) : first])
+            size = _merge(points, size, history[end:wanted], new)
             end = wanted
             _pool(points, size, rising, _UPWARDS)
             if venn_abers:
@@ -142,15 +140,6 @@ def _fit_steps(
         answer.probability = p
         answer.error = math.sqrt(history[end - 1, _OVERLAP] * p * (1 - p) / rows + half_gap**2)
         answer.undiscounted_error = answer.error
-
-
-@compiled
-def _sort(points: Floats, rows: Floats) -> int:
-    """Fill `points` from these rows of history. Returns how many there are."""
-    size = 0
-    for row in np.argsort(rows[:, _SCORE]):
-        size = _change(points, size, rows[row, _SCORE], rows[row, _OUTCOME], 1.0)
-    return size
 
 
 @inlined
@@ -167,27 +156,62 @@ def _position(points: Floats, size: int, logit: float) -> int:
 
 
 @compiled
-def _change(points: Floats, size: int, logit: float, wins: float, rows: float) -> int:
-    """Add `wins` and `rows` at a logit, or take them away if negative. Returns the new size.
+def _drop(points: Floats, size: int, rows: Floats) -> int:
+    """Take these rows of history out of `points`. Returns the new size."""
+    emptied = size
+    for row in range(len(rows)):
+        at = _position(points, size, rows[row, _SCORE])
+        points[_WINS, at] -= rows[row, _OUTCOME]
+        points[_ROWS, at] -= 1
+        emptied = min(emptied, at) if points[_ROWS, at] == 0 else emptied
+    kept = start = emptied
+    while start < size:
+        start += 1
+        end = start if len(rows) > 1 else size
+        while end < size and points[_ROWS, end] > 0:
+            end += 1
+        _shift(points, start, end, kept - start)
+        kept += end - start
+        start = end
+    return kept
 
-    Unsigned indexes spare the shifts a test for wrapping around.
-    """
-    at = _position(points, size, logit)
-    if at == size or points[_LOGIT, at] != logit:
+
+@compiled
+def _merge(points: Floats, size: int, rows: Floats, new: Floats) -> int:
+    """Put these rows of history into `points`, moving each old point once. Returns the new size. `new` is room."""
+    count = 0
+    for row in np.argsort(rows[:, _SCORE]) if len(rows) > 1 else np.arange(len(rows)):
+        logit, outcome = rows[row, _SCORE], rows[row, _OUTCOME]
+        at = _position(points, size, logit)
+        if at < size and points[_LOGIT, at] == logit:
+            points[_WINS, at] += outcome
+            points[_ROWS, at] += 1
+        elif count and new[_LOGIT, count - 1] == logit:
+            new[_WINS, count - 1] += outcome
+            new[_ROWS, count - 1] += 1
+        else:
+            new[_LOGIT, count], new[_WINS, count], new[_ROWS, count] = logit, outcome, 1.0
+            count += 1
+    end = size
+    for number in range(count - 1, -1, -1):
+        at = _position(points, end, new[_LOGIT, number])
+        _shift(points, at, end, number + 1)
         for field in range(3):
-            for j in range(size, at, -1):
-                points[field, np.uint64(j)] = points[field, np.uint64(j - 1)]
-        points[_LOGIT, at] = logit
-        points[_WINS, at] = points[_ROWS, at] = 0.0
-        size += 1
-    points[_WINS, at] += wins
-    points[_ROWS, at] += rows
-    if points[_ROWS, at] == 0:
-        size -= 1
-        for field in range(3):
-            for j in range(at, size):
-                points[field, np.uint64(j)] = points[field, np.uint64(j + 1)]
-    return size
+            points[field, at + number] = new[field, number]
+        end = at
+    return size + count
+
+
+@compiled
+def _shift(points: Floats, start: int, end: int, by: int) -> None:
+    """Move the points from `start` to `end`. Unsigned indexes spare the loops a test for wrapping around."""
+    for field in range(3):
+        if by > 0:
+            for j in range(end - 1, start - 1, -1):
+                points[field, np.uint64(j + by)] = points[field, np.uint64(j)]
+        else:
+            for j in range(start, end):
+                points[field, np.uint64(j + by)] = points[field, np.uint64(j)]
 
 
 @compiled

@@ -3,7 +3,7 @@
 from functools import cache
 from itertools import combinations_with_replacement
 
-from calibrated_sizing._support.compiled import Floats
+from calibrated_sizing._support.compiled import Floats, inlined
 from calibrated_sizing._support.records import Record, Records, SmallInts
 
 HIGHEST_DEGREE = 10
@@ -82,3 +82,31 @@ def blank_fit(features: int, classes: int) -> Records[Fit]:
     fit.times[:] = [[terms.index(tuple(sorted((*term, j)))) for j in range(features)] for term in lower]
     fit.curved[:] = fit.times[fit.times[: len(fit.curved)]]
     return fits
+
+
+# With one coefficient the terms are its powers in turn. Saying so, in place of the tables, lets the loops unroll.
+
+
+@inlined
+def parent_of(fit: Fit, term: int) -> int:
+    return term - 1 if len(fit.theta) == 1 else int(fit.parent[term])
+
+
+@inlined
+def axis_of(fit: Fit, term: int) -> int:
+    return 0 if len(fit.theta) == 1 else int(fit.axis[term])
+
+
+@inlined
+def order_of(fit: Fit, term: int) -> int:
+    return term if len(fit.theta) == 1 else int(fit.order[term])
+
+
+@inlined
+def times_one(fit: Fit, term: int, j: int) -> int:
+    return term + 1 if len(fit.theta) == 1 else int(fit.times[term, j])
+
+
+@inlined
+def times_two(fit: Fit, term: int, j: int, k: int) -> int:
+    return term + 2 if len(fit.theta) == 1 else int(fit.curved[term, j, k])

@@ -30,7 +30,7 @@ from calibrated_sizing.calibration.losses import (
     SLOPE_OVERLAP,
     differentiate,
 )
-from calibrated_sizing.calibration.polynomial import Fit
+from calibrated_sizing.calibration.polynomial import Fit, axis_of, order_of, parent_of, times_one, times_two
 from calibrated_sizing.signals.logits import to_probability
 
 _TOLERANCE = 1e-7  # on a typical row's calibrated logit
@@ -147,8 +147,8 @@ def _add(fit: Fit, rows: Floats, i: int, weight: float) -> None:
     fit.powers[_CONSTANT] = 1.0
     fit.moments[_CONSTANT] += curvature
     for t in range(1, len(fit.moments)):
-        fit.powers[t] = fit.powers[fit.parent[t]] * rows[i, fit.axis[t]]
-        fit.moments[t] += fit.derivatives[fit.order[t]] * fit.powers[t]
+        fit.powers[t] = fit.powers[parent_of(fit, t)] * rows[i, axis_of(fit, t)]
+        fit.moments[t] += fit.derivatives[order_of(fit, t)] * fit.powers[t]
     leverage = np.sqrt(abs(_quadratic(fit.metric_inverse, rows, i)))
     fit.tail += curvature * leverage ** (degree + 1)
     reach = max(_REACH, abs(logit) - _SATURATED) if len(fit.chances) == 2 else _REACH
@@ -171,17 +171,17 @@ def _solve_polynomial(fit: Fit) -> bool:
     for _ in range(_POLYNOMIAL_STEPS):
         fit.powers[_CONSTANT] = 1.0
         for t in range(1, len(fit.times)):
-            j = fit.axis[t]
-            fit.powers[t] = fit.powers[fit.parent[t]] * ((fit.theta[j] - fit.anchor[j]) * fit.share[t])
+            j = axis_of(fit, t)
+            fit.powers[t] = fit.powers[parent_of(fit, t)] * ((fit.theta[j] - fit.anchor[j]) * fit.share[t])
         for j in range(dimensions):
             total = 0.0
             for t in range(len(fit.times)):
-                total += fit.moments[fit.times[t, j]] * fit.powers[t]
+                total += fit.moments[times_one(fit, t, j)] * fit.powers[t]
             fit.gradient[j] = total
             for k in range(j + 1):
                 total = 0.0
                 for t in range(len(fit.curved)):
-                    total += fit.moments[fit.curved[t, j, k]] * fit.powers[t]
+                    total += fit.moments[times_two(fit, t, j, k)] * fit.powers[t]
                 fit.hessian[j, k] = fit.hessian[k, j] = total
         decrement = _newton_step(fit)
         _take_step(fit, 1.0)

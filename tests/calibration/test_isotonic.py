@@ -45,3 +45,14 @@ def test_the_venn_abers_interval_feeds_the_uncertainty():
     last = pipeline.update(typed([[1, 1], [1.1, 1], [1.2, 1], [1.1, 1]], ["close", "logit"])).iloc[-1]
     # Two wins in three, and the new signal as a loss or a win: 2/4 and 3/4.
     assert last[["probability", "uncertainty"]].tolist() == pytest.approx([0.6, np.hypot(0.125, (0.24 / 4) ** 0.5)])
+
+
+@pytest.mark.parametrize("digits", [1, 9], ids=["tied", "distinct"])
+@pytest.mark.parametrize(("window", "every"), [(400, 7), (400, 150), (100, 150), (None, 40)])
+def test_rows_merged_in_batches_give_the_fit_to_their_window(window, every, digits):
+    logits = LOGITS.round(digits)
+    ours = rolled(cs.Isotonic(window=window, refit_every=every), logits)
+    for row in ROWS:
+        end = row - (row - 100) % every
+        rows = slice(max(end - (window or end), 0), end)
+        assert ours[row] == pytest.approx(cs.Isotonic().fit(logits[rows], OUTCOMES[rows]).predict([logits[row]])[0])
