@@ -11,7 +11,10 @@ PYTHON = ROOT / ".venv" / ("Scripts/python.exe" if sys.platform == "win32" else 
 
 def main(arguments):
     if arguments[:1] == ["test"]:
-        package, command = ".[test]", ["pytest", "-q", "-n", "auto", "--maxprocesses", "4", *arguments[1:]]
+        package, command = (
+            ".[test]",
+            ["pytest", "-q", "-n", "auto", "--maxprocesses", "4", "--dist", "worksteal", *arguments[1:]],
+        )
     else:
         package, command = ".", ["calibrated_sizing", "run", "configs/quickstart.yaml", *arguments]
     if not PYTHON.exists():

@@ -101,8 +101,9 @@ def test_a_track_record_through_events_and_on_a_schedule(seed):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.stem)
 def test_shipped_configs(path):
-    ends = {"quickstart": "1998-12-31", "all_rules": "2006-12-31"}  # many symbols or runs are slow in backtrader
-    shorter = {"prices.end": ends[path.stem]} if path.stem in ends else {}
+    # Many symbols or runs are slow in backtrader.
+    years = {"quickstart": 1998, "all_rules": 2006, "cross_section": 1998, "simulated": 1995}
+    shorter = {"prices.end": f"{years[path.stem]}-12-31"} if path.stem in years else {}
     fast = assert_same(lambda engine: cs.run(path, shorter | {"engine": engine}))
     assert len(fast.orders)
     assert any("ran in backtrader" in note for note in fast.notes) == (fast.config.strategy is not None)

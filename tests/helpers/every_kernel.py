@@ -37,7 +37,7 @@ LIMITS = {
 def comparisons():
     calibrators = {kind().type: {key: SHORT[key] for key in SHORT if key in kind.model_fields} for kind in CALIBRATORS}
     calibrators |= {"none": {}, "fading": {"type": "platt", "half_life": 40, "min_history": 30}}
-    yield "calibrators", run(ONE, calibrators=calibrators, label={"horizon": 2}, engine="fast")
+    yield "calibrators", run(ONE[:100], calibrators=calibrators, label={"horizon": 2}, engine="fast")
     rules = {kind().type: {} for kind in RULES} | {"tolerant": cs.Kelly(tolerance={"drawdown": 0.3, "chance": 0.1})}
     rules |= {"full": cs.Kelly(fraction=2), "top_k": cs.TopK(long=1)}
     yield "rules", run(ONE, calibrators=RAW, rules=rules, limits={"max_weight": 99}, engine="fast")
