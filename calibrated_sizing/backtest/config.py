@@ -178,7 +178,10 @@ class Config(Settings):
     @property
     def chosen_calibrators(self) -> dict[str, Calibrator]:
         usual = default_calibrator(self.kind, self.label)
-        return self.calibrators or {"raw": Uncalibrated(), usual.type: usual, "adaptive": Adaptive()}
+        # A score may be in any unit, and then there is no word to take the model at.
+        has_score = any(model.score for source in by_symbol(self.signals).values() for model in source.each_model)
+        raw: dict[str, Calibrator] = {} if has_score else {"raw": Uncalibrated()}
+        return self.calibrators or raw | {usual.type: usual, "adaptive": Adaptive()}
 
     def chosen_run(self, name: str | None) -> tuple[str, RunSettings]:
         """By its name, which may be left out if there is one run, or one besides the raw ones."""

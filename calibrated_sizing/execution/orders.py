@@ -133,7 +133,7 @@ def _paced_units(holding: Holding, target: Target, units: float, units_per_weigh
 def _keep_to_volume(holding: Holding, target: Target) -> None:
     """Cut the order to its share of recent volume. The rest waits."""
     most = holding.max_participation * holding.volume
-    if abs(holding.order) > most > 0:
+    if 0 < most < abs(holding.order):
         _send_only(holding, math.copysign(whole_lots(most, holding.lot_size), holding.order))
         target.limit = target.limit if _is_forced(target) else MAX_PARTICIPATION
 
@@ -147,6 +147,8 @@ def _send_only(holding: Holding, units: float) -> None:
 @inlined
 def _drop_if_too_small(holding: Holding) -> None:
     """An order under the minimum is sent only as far as it closes the position."""
+    if not (holding.min_order or holding.min_order_value):
+        return
     least = max(holding.min_order, holding.min_order_value / (holding.price * holding.multiplier))
     after = holding.units + holding.order
     if 0 < abs(holding.order) < least * (1 - 1e-9) and after != 0:

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from calibrated_sizing._support.compiled import Floats, inlined
+from calibrated_sizing._support.compiled import Floats, inlined, summing
 from calibrated_sizing._support.records import Record, Records, shaped
 from calibrated_sizing.data.bars import NOT_YET
 from calibrated_sizing.data.clock import YEAR
@@ -112,7 +112,7 @@ def forget_record(beliefs: Beliefs) -> None:
             beliefs.belief[book, k] = beliefs.prior[book, k]
 
 
-@inlined
+@summing
 def judge_round(beliefs: Beliefs) -> None:
     """Close the round: each hypothesis gains belief as it would have gained wealth, and some belief is drawn anew.
 
@@ -177,7 +177,7 @@ def set_scale(beliefs: Beliefs, book: int, bulk: float, active: int) -> None:
     beliefs.scale[book] = 1 / math.sqrt(variance) if beliefs.measured[book] >= _LEAST_ROUNDS else 0.0
 
 
-@inlined
+@summing
 def set_leverages(beliefs: Beliefs, own_sharpe: float, prior_sharpe: float, symbols: int) -> float:
     """Each book's full-Kelly leverage is its mean under the beliefs, or nothing once cash is about as likely as not.
 

@@ -24,9 +24,14 @@ _TABLES = "equity", "decisions", "orders"
 
 
 def run(config: ConfigLike, changes: Mapping[str, Any] | None = None) -> "Comparison":
-    """Run every calibrator with every rule, from a YAML file, a mapping of the same shape, or a result's `config`.
+    """Run every calibrator with every rule.
 
-    `changes` sets dotted keys first, as `--set` does: `{"rules.kelly.fraction": 0.5}`.
+    Parameters
+    ----------
+    config : path, mapping or Config
+        A YAML file, a mapping of the same shape, or a result's `config`.
+    changes : mapping, optional
+        Dotted keys to set first, as `--set` does: `{"rules.kelly.fraction": 0.5}`.
     """
     comparison = Comparison(load_config(config, changes))
     for caution in comparison.cautions:

@@ -2,6 +2,7 @@
 
 import base64
 import platform
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 import pandas as pd
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from calibrated_sizing import __version__
 from calibrated_sizing._support.yaml_text import dump_yaml
@@ -133,5 +134,11 @@ def _packed(figures: Sequence[Figure]) -> dict[str, Any]:
 def _templates() -> jinja2.Environment:
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
+    templates.filters["with_code"] = _with_code
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return templates
+
+
+def _with_code(text: str) -> Markup:
+    """Messages put the names of settings in backticks."""
+    return Markup(re.sub(r"`([^`\s]+)`", r"<code>\1</code>", str(escape(text))))

@@ -36,10 +36,22 @@ def sweep(
     changes: Mapping[str, Any] | None = None,
     progress: Progress = lambda items, total: items,
 ) -> "Sweep":
-    """Run the grid under the config's `sweep:`. With `out`, results are saved there and a rerun resumes.
+    """Run the grid under the config's `sweep:`.
 
-    `jobs` is the number of local workers (by default all cores, if the sweep is long enough to repay
-    them), and `scheduler` the address of a Dask cluster to use instead.
+    Parameters
+    ----------
+    config, changes
+        As for `run`.
+    out : path, optional
+        A folder to save the results in. Running again with the same one resumes.
+    jobs : int, optional
+        The number of local workers. By default all cores, if the sweep is long enough to repay them.
+    scheduler : str, optional
+        The address of a Dask cluster to use instead.
+    engine : "fast" or "backtrader"
+        What runs the variants.
+    progress : function, optional
+        Wraps an iterable of batches, given with their number, to show how far it has got.
     """
     draft = Draft.read(config).changed({**(changes or {}), "engine": engine})
     folder = None if out is None else Path(out)

@@ -66,7 +66,7 @@ def _share(value: float) -> str:
 
 def _calibration(summary: pd.DataFrame) -> str:
     if summary["baseline"].isna().all():
-        return "To see, run a calibrator of type none beside another."
+        return "There is no raw run to compare with; one is a calibrator of type none."
     name = headline_run(summary)
     run, raw, pairs = summary.loc[name], summary.loc[summary.at[name, "baseline"]], int(summary["baseline"].count())
     if run["ruined"] and raw["ruined"]:
@@ -119,6 +119,11 @@ def _hidden_by_limits(summary: pd.DataFrame) -> str:
     )
 
 
+def _rests_on_limits(run: Any) -> str:
+    bound = run.reindex(_HIDING_LIMITS).sum()
+    return f" Keep its limits, which set its size on {bound:.0%} of bars." if bound > 0.5 else ""
+
+
 def what_to_trade(
     summary: pd.DataFrame, advice: Advice, drawdowns: tuple[float, float], has_skill: bool, is_gone: bool = False
 ) -> str:
@@ -135,7 +140,7 @@ def what_to_trade(
             f"{_share(scale * run['volatility'])} volatility. Its skill earns a Sharpe ratio of about "
             f"{advice.sharpe:.1f} after costs{tried}. Over as long again, expect a drawdown of "
             f"{_share(drawdowns[0])}, and one time in twenty {_share(drawdowns[1])}."
-        ) + " For that size, give it that share of your equity." * (scale < 1)
+        ) + (" For that size, give it that share of your equity." * (scale < 1) + _rests_on_limits(run))
     if summary["skill_p"].isna().all():
         return "Trade nothing yet: there is too little history, and at least a year more is needed."
     if 0 < advice.years_needed < _LONGEST_WAIT:

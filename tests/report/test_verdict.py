@@ -18,7 +18,7 @@ def test_the_verdict_names_what_clouds_the_result():
     assert "no skill" in verdict
     assert "limits hid the probabilities" in verdict
     assert "too short" in run(market(130)).verdict
-    assert "type none beside another" in run(market(300), **raw_fixed()).verdict
+    assert "no raw run to compare with" in run(market(300), **raw_fixed()).verdict
 
 
 def test_ruin_is_the_verdict_and_the_report_still_renders():
@@ -84,3 +84,21 @@ def test_forecasting_volatility_is_no_skill_under_unequal_barriers():
         return "no skill" not in run(frame, calibrators={"p": "platt"}, **settings).verdict
 
     assert sum(map(shows_skill, range(8))) <= 2
+
+
+def test_advice_that_rests_on_limits_says_so():
+    settings = {"calibrators": {"raw": "none"}, "engine": "fast", "broker": FREE}
+    assert "Keep its limits, which set its size on 9" in run(market(3000, skill=1), **settings).verdict
+    assert "Keep its limits" not in run(market(3000, skill=1), **raw_fixed(), broker=FREE, engine="fast").verdict
+
+
+def test_a_score_has_a_raw_run_only_if_one_is_asked_for():
+    frame = market(300).rename(columns={"logit": "score"})
+    assert list(run(frame, engine="fast").runs) == ["temperature/kelly", "adaptive/kelly"]
+    assert list(run(frame, calibrators={"raw": "none"}, engine="fast").runs) == ["raw/kelly"]
+
+
+def test_a_setting_in_a_note_is_shown_as_code_and_a_name_as_text():
+    page = run({"<b>`<i>`": market(300).drop(columns=["open", "high", "low"])}, engine="fast").report()
+    assert "<code>broker.fill</code>" in page
+    assert "&lt;b&gt;<code>&lt;i&gt;</code>" in page
