@@ -25,9 +25,6 @@ with tempfile.TemporaryDirectory() as scratch:
     environment = os.environ | {"PYTHONPATH": str(folder / "site"), "XDG_CACHE_HOME": os.devnull}
     command = [sys.executable, "-W", "error", "-m", "calibrated_sizing"]
     subprocess.run([*command, "init", "."], cwd=folder, env=environment, check=True)
-    # One kernel shows that compiling needs no cache. The rest would take a minute, so they run as plain Python.
-    fit = "import calibrated_sizing as cs; assert cs.BaseRate().fit([0, 0], [0, 1]).predict([0]).item() == 0.5"
-    subprocess.run([sys.executable, "-W", "error", "-c", fit], cwd=folder, env=environment, check=True)
-    example = "run", "configs/nasdaq.yaml", "--engine", "fast", "--set", "prices.start=2016-01-01"
-    subprocess.run([*command, *example], cwd=folder, env=environment | {"NUMBA_DISABLE_JIT": "1"}, check=True)
+    example = "run", "configs/nasdaq.yaml", "--engine", "fast"
+    subprocess.run([*command, *example], cwd=folder, env=environment, check=True)
     assert (folder / "results/nasdaq/report.html").exists()
