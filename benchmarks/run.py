@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-for name in sys.argv[1:] or ["calibrators", "rules", "reading", "backtests", "engines", "peers", "sweeps", "commands"]:
+ALL = "calibrators", "rules", "reading", "backtests", "engines", "peers", "sweeps", "commands", "growth"
+
+for name in sys.argv[1:] or ALL:
     print(f"\n== {name}", flush=True)
     subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], check=True)

@@ -22,14 +22,13 @@ from calibrated_sizing.bt.broker import MarginBroker
 from calibrated_sizing.bt.feed_reader import FeedBar, to_bars
 from calibrated_sizing.bt.feed_setup import make_readers, make_settings, owner_name
 from calibrated_sizing.bt.sources import take_sources
-from calibrated_sizing.data.bars import AWAITED, NOT_YET, Bar, in_time_order, interleave
+from calibrated_sizing.bt.state_file import StateFile
+from calibrated_sizing.data.bars import AWAITED, Bar, in_time_order, interleave
 from calibrated_sizing.data.clock import show_time
 from calibrated_sizing.outcomes.label import BRACKET_BARS
-from calibrated_sizing.pipeline.migrations import SavedState
 from calibrated_sizing.pipeline.notices import evidence_note
 from calibrated_sizing.pipeline.settings import RunSettings
 from calibrated_sizing.pipeline.stages import Decisions
-from calibrated_sizing.pipeline.state import read_state, resume, save_state, spans
 from calibrated_sizing.pipeline.stream import Stream
 from calibrated_sizing.pipeline.trace import BLANK_TRACE, Trace, trace
 from calibrated_sizing.portfolio.brackets import Bracket
@@ -58,8 +57,7 @@ class FeedPipeline:
     ) -> None:
         """`standalone` is for a strategy that asks for sizes. `plan` holds decisions on every bar of every feed."""
         self._strategy, self._clock, self.standalone, settings = strategy, clock, standalone, dict(settings)
-        self._state = Path(settings.pop("state")) if "state" in settings else None
-        feeds = settings.pop("feeds", None)
+        path, feeds = settings.pop("state", None), settings.pop("feeds", None)
         self.learns_exits = bool(settings.pop("own_exits", False))
         if self.learns_exits:
             if not standalone:
@@ -83,23 +81,17 @@ class FeedPipeline:
         self.weighs_correlation = self.settings.rule.is_joint and not self.settings.has_track_record
         """Whether its weights still have to allow for the other holdings' risk."""
         self._bad: set[int] = set()
-        self._is_unsaved = False
         self._reads_strategy = not all(one.is_all_lines for one in self.readers)
         self._is_live = any(feed.islive() for feed in strategy.datas)
         broker_rules.check_equity_is_right(strategy.broker, strategy.datas)
         names = [one.name for one in self.readers]
-        self._is_backtest = not self._is_live and broker_rules.is_simulated(strategy.broker)
-        saved = read_state(self._state) if self._state and self._state.exists() else None
-        if saved and self._state:
-            self.stream = resume(self.settings, names, saved, self._state, standalone)
-        else:
-            self.stream = Stream(self.settings, names, standalone)
-        if saved and self._is_backtest and self._repeats(saved):
-            message = f"{self._state} has seen all these bars, so the backtest starts afresh and leaves it as it is"
-            warnings.warn(message, SizingWarning, stacklevel=2)
+        is_backtest = not self._is_live and broker_rules.is_simulated(strategy.broker)
+        self._state = None if path is None else StateFile(Path(path), self._is_live, is_backtest)
+        self.stream = (self._state.open if self._state else Stream)(self.settings, names, standalone)
+        if self._state and self._state.is_repeated_by(self.readers):
             self._state, self.stream = None, Stream(self.settings, names, standalone)
-        self._saved_peak, self._is_resumed, self._old_bars = self.stream.equity_peak.copy(), saved is not None, 0
 
+        self._old_bars = 0
         self._seen_until = self.stream.latest["time"].tolist()
         self._buffer: list[FeedBar] = []
         self._has_news, self._is_planned = False, plan is not None
@@ -124,14 +116,6 @@ class FeedPipeline:
             models = in_time_order(times, [models for _, models in wholes])
             self._decide(interleave(times, [bars for bars, _ in wholes]), models)
         self._ahead = self._decisions is not None
-
-    def _repeats(self, saved: SavedState) -> bool:
-        """Whether the feeds are known to start with the state's bars, and to have no others after them."""
-        if not all(one.is_known_ahead for one in self.readers):
-            return False
-        times = np.concatenate([one.times() for one in self.readers])
-        firsts, lasts = spans(saved)
-        return bool(times.max() <= lasts.max() and times.min() <= firsts[lasts != NOT_YET].min())
 
     @cached_property
     def order_type(self) -> int | None:
@@ -288,12 +272,15 @@ class FeedPipeline:
 
     def end_bar(self) -> None:
         if self._state and any(one.feed.islive() and self.may_trade(one.number) for one in self.readers):
-            self._save(self._state)
+            self._flush()
+            self._state.save(self.stream)
 
     def close(self) -> None:
         self._flush()
         if self._state:
-            self._close_state(self._state)
+            if self._state.is_backtest and self._state.is_new and self._end:
+                self._check_logits()
+            self._state.close(self.stream, saw_only_old_bars=bool(self._old_bars and not self._end))
         elif self._end and not self._is_planned and not any(one.feed.islive() for one in self.readers):
             self._check_logits()
             resolved, needed = self.stream.outcomes.tracker.resolved_counts.max(), self.settings.outcomes_needed
@@ -303,36 +290,11 @@ class FeedPipeline:
             elif self.settings.has_track_record:
                 self._warn_if_unconvinced()
 
-    def _close_state(self, path: Path) -> None:
-        if self._is_backtest:
-            if not self._is_resumed and self._end:
-                self._check_logits()
-            if self._old_bars and not self._end:
-                message = f"{path} has seen all these bars, so nothing was traded; leave out state= to backtest them"
-                warnings.warn(message, SizingWarning, stacklevel=3)
-            # A backtest's profits are no peak for the account that goes on from it.
-            self.stream.equity_peak = self._saved_peak
-        self._is_unsaved = False  # this is the last try, so its failure is said again
-        self._save(path)
-
     def _warn_if_unconvinced(self) -> None:
         last = self.stream.latest[self.stream.latest["time"].argmax()]
         if last.evidence <= 0 and last.leverage == 0:
             note = evidence_note(last.evidence, last.record_sharpe, last.believed_sharpe)
             warnings.warn(f"The run ends with no position, since {note}", SizingWarning, 3)
-
-    def _save(self, path: Path) -> None:
-        self._flush()
-        try:
-            save_state(self.stream, path)
-        except InputError as error:
-            if not self._is_live:
-                raise
-            if not self._is_unsaved:
-                warnings.warn(f"The state was not saved, and is tried again after each bar: {error}", SizingWarning, 2)
-            self._is_unsaved = True
-        else:
-            self._is_unsaved = False
 
     def _check_logits(self) -> None:
         for one in self.readers:

@@ -121,7 +121,7 @@ def _claim(job: Job, waits: bool) -> Iterator[bool]:
     import filelock
 
     path = job.kernel.store.lock_path(job.signature)
-    lock = filelock.FileLock(path or "", blocking=waits)
+    lock = filelock.FileLock(path or "", timeout=-1 if waits else 0)
     try:
         if path:
             lock.acquire()
