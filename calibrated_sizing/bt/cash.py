@@ -20,7 +20,9 @@ def cash_left(holdings: Holdings, tickets: Iterable[Ticket], units: Mapping[Tick
         feed = ticket.feed
         if id(feed) not in ahead:
             ahead[id(feed)] = holdings.position(feed)
-        size = ticket.remaining + ticket.side * (units.get(ticket, ticket.units) - ticket.units)
+        is_certain = ticket.at_market and ticket not in units
+        size = ticket.step_from(ahead[id(feed)]) if is_certain else ticket.remaining
+        size += ticket.side * (units.get(ticket, ticket.units) - ticket.units)
         flow = (
             broker_rules.cash_flow(broker, feed, ahead[id(feed)], size, ticket.price, ticket.reserve) if size else 0.0
         )

@@ -37,7 +37,7 @@ def _furthest(holdings: Holdings, feed: object, side: float, new: Ticket) -> flo
         if one.send or (one.group or one) is (new.group or new):
             continue
         if one.at_market and not one.doubted_since:
-            units += one.remaining
+            units += one.step_from(units)
         elif one.side == side and not one.leader and (one.goal != 0 or one.at_market):
             groups[one.group or one] = max(groups.get(one.group or one, 0.0), abs(one.remaining))
     return units + side * sum(groups.values())

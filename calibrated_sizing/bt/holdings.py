@@ -120,7 +120,7 @@ class Holdings:
             if ticket.doubted_since:
                 doubted += ticket.remaining * (ticket.side == side)
             elif ticket.at_market:
-                units += ticket.remaining
+                units += ticket.step_from(units)
             elif ticket.side == side and ticket.goal != 0:
                 group = ticket.group or ticket
                 groups[group] = max(groups.get(group, 0.0), abs(ticket.remaining))
@@ -139,8 +139,9 @@ class Holdings:
 
     def peak(self, feed: Any) -> float:
         """The most units that it may hold on the way there, while market orders fill in turn."""
-        steps = (one.remaining for one in self.working(feed) if one.at_market)
-        return max(abs(self.furthest(feed)), *map(abs, accumulate(steps, initial=self.position(feed))))
+        at_market = (one for one in self.working(feed) if one.at_market)
+        path = accumulate(at_market, lambda units, one: units + one.step_from(units), initial=self.position(feed))
+        return max(abs(self.furthest(feed)), *map(abs, path))
 
     def _reach(self, feed: Any, side: float) -> float:
         """A resting entry against the position opens in full if that is closed first."""

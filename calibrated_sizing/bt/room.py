@@ -47,5 +47,5 @@ class Room:
             return 0.0
         orders = [one for one in holdings.working(feed) if one.at_market and one.order.alive()]
         if any(one.closing for one in orders) and not any(map(self._is_slow, orders)):
-            units = min(units, abs(holdings.position(feed) + sum(one.remaining for one in orders)))
+            units = min(units, abs(holdings.expected(feed)))
         return units * self._price(feed) * holdings.multiplier(feed)

@@ -23,6 +23,7 @@ _KEY = "calibrated_sizing_router"
 _BY_CASH = "cut to the cash available; give the broker leverage, or lower max_weight"
 _BY_WITHDRAWAL = "cut for the money that is being withdrawn"
 _ROUTINE_CUT = 0.1
+_LONGEST_WAIT_DAYS = 10.0  # longer than any exchange's holidays
 
 
 class Member(Protocol):
@@ -218,8 +219,14 @@ class OrderRouter:
             self.venue.grant(ticket, units)
 
     def _share_again(self) -> None:
-        """Among the entries that were waiting for an exit that is now cancelled."""
-        waiting = [one for one in self.holdings.all_working() if one.awaits and one.order.alive()]
+        """Among the entries that were waiting for an exit that is now cancelled, or has stalled."""
+        tickets = self.holdings.all_working()
+        now = self._strategies[0].datetime[0] if len(self._strategies[0]) else 0.0
+        for one in tickets:
+            last_heard = one.order.executed.dt or one.order.created.dt
+            most = max(_LONGEST_WAIT_DAYS, 2 * adapter.bar_days(one.feed))
+            one.is_stalled = one.at_market and one.closing > 0 and now - last_heard > most
+        waiting = [one for one in tickets if one.awaits and one.order.alive()]
         dropped = {exit for exit in set().union(*(one.awaits for one in waiting)) if exit.was_dropped}
         if entries := [one for one in waiting if dropped and not dropped.isdisjoint(one.awaits)]:
             for ticket in entries:
@@ -228,6 +235,8 @@ class OrderRouter:
             self._grant(entries)
             for ticket in entries:
                 self._note_cut(ticket, ticket.units, ticket.cut_by)
+            self._wait_for_exits(entries)
+            self.venue.release(entries, self._refusal)
 
     def _allow_for(self, withdrawal: float, entries: Sequence[Ticket]) -> None:
         """Their targets are shares of an equity that is about to shrink."""
@@ -243,7 +252,7 @@ class OrderRouter:
         holdings = self.holdings
         if holdings.is_real:
             return
-        if not (exits := [one for one in holdings.all_working() if one.at_market and one.closing]):
+        if not (exits := [one for one in holdings.all_working() if one.is_leaving]):
             return
         gross = sum(
             units * holdings.price(feed) * holdings.multiplier(feed)
@@ -277,7 +286,7 @@ class OrderRouter:
         if self.batch:
             self.settle()
         if self.holdings.has_orders:
-            if len(self.holdings.feeds) > 1:
+            if len(self.holdings.feeds) > 1 and not self.holdings.is_real:
                 self._share_again()
             self.venue.before_fills(self._most_gross)
 

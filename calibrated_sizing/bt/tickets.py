@@ -46,6 +46,8 @@ class Ticket:
     """Each with its units, and this one's `opening`, at that time."""
     awaits: "list[Ticket] | tuple[()]" = ()
     """The exits that make room for it."""
+    is_stalled: bool = False
+    """Whether it is an exit at the market that has long filled nothing, as when its feed has ended."""
     is_held_back: bool = False
     """Whether it has found no room when it came to fill."""
     doubted_since: float = 0.0
@@ -78,9 +80,21 @@ class Ticket:
         return self.side * max(self.units - (abs(self.order.executed.size) if self.order is not None else 0.0), 0.0)
 
     @property
+    def is_leaving(self) -> bool:
+        """Whether it can be counted on to close some of a position."""
+        return self.at_market and self.closing > 0 and not self.is_stalled
+
+    def step_from(self, position: float) -> float:
+        """What it can be counted on to trade at the market, with its sign, if the position is this by then."""
+        room = self.side * (self.goal - position)
+        if self.is_stalled or room <= 0:
+            return 0.0
+        return self.side * room if room < abs(self.remaining) else self.remaining
+
+    @property
     def was_dropped(self) -> bool:
-        """Whether it ended before all of it had filled."""
-        return bool(self.remaining) and not self.order.alive()
+        """Whether it ended, or stalled, before all of it had filled."""
+        return bool(self.remaining) and (self.is_stalled or not self.order.alive())
 
     @property
     def asked_goal(self) -> float:

@@ -162,7 +162,7 @@ class Simulated(Venue):
         most = max(round_to_lots(ticket, room.units(ticket)) - ticket.side * position, 0.0)
         if most >= abs(ticket.remaining):
             return math.inf
-        if not ticket.at_market or any(one.at_market and one.closing for one in self._others_working(ticket)):
+        if not ticket.at_market or any(one.is_leaving for one in self._others_working(ticket)):
             self._hold_back(ticket)
             return most
         self._journal.note(ticket.feed, ticket.side, "cut to what max_gross leaves as it fills")

@@ -16,7 +16,7 @@ from calibrated_sizing.outcomes.scores import WIDEST_SCORE
 from calibrated_sizing.outcomes.trade import Trade
 from calibrated_sizing.portfolio.correlation import CorrelationState, decorrelate
 from calibrated_sizing.portfolio.positions import Target
-from calibrated_sizing.rules.base import Size
+from calibrated_sizing.rules.base import NO_LIMIT, Size
 
 SPEEDS = 3
 OWN, BOOKS = SPEEDS, SPEEDS + 1
@@ -135,6 +135,10 @@ def read_signal(paper: Paper, signal: Trade, size: Size, believed_move: float, c
     paper.side = signal.side
     paper.most = size.most
     paper.limit = size.limit
+    # The books hold a strategy's bracket for one bar, so their record can doubt its size, but cannot vouch for more.
+    if signal.shares_for < signal.horizon and abs(size.size) < size.most and not believed_move > 0:
+        paper.most = abs(size.size)
+        paper.limit = NO_LIMIT
     paper.is_waiting = math.isnan(size.size)
 
 

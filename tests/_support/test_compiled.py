@@ -1,4 +1,5 @@
 import os
+import pickle
 import subprocess
 import sys
 
@@ -174,3 +175,9 @@ def test_another_process_compiles_what_lies_ahead(tmp_path):
     result = subprocess.run([sys.executable, "-c", HELPED], capture_output=True, text=True, check=True, **settings)
     assert result.stdout.split() == ["6.0", "1"]
     assert result.stderr.count("Compiling for this machine") == 1
+
+
+def test_a_helper_ends_when_its_parent_does():
+    script = "from calibrated_sizing._support.kernels import crew; import time; "
+    script += "crew._compile_if_free = lambda job: time.sleep(100); crew.serve()"
+    subprocess.run([sys.executable, "-c", script], input=pickle.dumps([crew.Job(None, ())]), timeout=60, check=True)

@@ -298,3 +298,24 @@ def test_a_given_peak_counts_as_a_drawdown():
     assert play(steady(), {0: buy}, fixed(0.5, max_drawdown=0.2, peak=20_000)).fills == []
     with pytest.raises(cs.InputError, match="peak is -1"):
         play(steady(), {0: buy}, fixed(0.5, peak=-1))
+
+
+@pytest.mark.parametrize("limit", ["max_net", "max_gross"])
+@pytest.mark.parametrize("first", ["close", "sell"])
+def test_a_second_exit_makes_no_more_room_and_takes_none(first, limit):
+    script = {0: buy, 2: lambda s: (getattr(s, first)("A"), s.close("A"), s.buy("B"), s.buy("C"))}
+    strategy = play(cerebro_for(steady(), steady(), steady()), script, fixed(0.5, **{limit: 0.6}))
+    assert positions(strategy) == [0, 30, 30]
+
+
+def test_an_entry_goes_on_waiting_for_an_exit_that_is_sent_again():
+    script = {0: buy, 2: lambda s: (s.close("A"), s.buy("B")), 3: lambda s: (s.cancel(s.results[-1][0]), s.close("A"))}
+    strategy = play(cerebro_for(_with_holiday(), steady(8)), script, fixed(0.8))
+    assert strategy.fills == [80, -80, 80]
+    assert strategy.orders[-1].executed.dt == strategy.orders[-2].executed.dt
+
+
+def test_an_entry_takes_the_room_that_there_is_once_an_exit_has_stalled():
+    script = {0: buy, 2: lambda s: (s.close("A"), s.buy("B"))}
+    with pytest.warns(cs.SizingWarning, match="B .* was cut to the cash"):
+        assert positions(play(cerebro_for(steady(3), steady(20)), script, fixed(0.8))) == [80, 19]

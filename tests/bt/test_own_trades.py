@@ -128,3 +128,9 @@ def test_a_target_out_of_reach_sizes_much_like_none():
     none, far = (_weights_with_a_bracket(target, 600)["target_weight"].mean() for target in (None, 1e4))
     assert far == pytest.approx(none, rel=0.2)
     assert none > 0
+
+
+def test_a_record_of_single_bars_never_levers_a_bracket_past_its_own_size():
+    decisions = _weights_with_a_bracket(0.05, 600)
+    assert (decisions["aim"] > decisions["size"]).any()
+    assert (decisions["target_weight"] <= decisions["size"]).all()

@@ -15,7 +15,7 @@ import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numba
 import numpy as np
@@ -153,13 +153,31 @@ def _start_helpers(jobs: list[Job]) -> None:
     for _ in range(count):
         line = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
         helper = subprocess.Popen(line, stdin=subprocess.PIPE, env=os.environ | settings, **quiet)
-        atexit.register(helper.kill)
-        threading.Thread(target=helper.communicate, args=(pickle.dumps(jobs),), daemon=True).start()
+        atexit.register(_dismiss, helper)
+        threading.Thread(target=_brief, args=(helper.stdin, pickle.dumps(jobs)), daemon=True).start()
+
+
+def _brief(pipe: IO[bytes], jobs: bytes) -> None:
+    with suppress(OSError, ValueError):
+        pipe.write(jobs)
+        pipe.flush()
+
+
+def _dismiss(helper: "subprocess.Popen[bytes]") -> None:
+    with suppress(OSError), helper:
+        helper.kill()
+
+
+def _end_with_parent() -> None:
+    """Its end of our input closes however it dies."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
 
 
 def serve() -> None:
     """A helper's life."""
     jobs: list[Job] = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     for kind in {getattr(kind, "dtype", kind) for job in jobs for kind in job.signature}:
         if isinstance(kind, numba.types.Record):
             number_record(kind)
