@@ -3,7 +3,7 @@
 import backtrader as bt
 import numpy as np
 import pytest
-from cerebros import LiveData, Timed, cerebro_for, fixed
+from cerebros import LiveData, Timed, cerebro_for, fixed, play, positions, steady
 from markets import market
 from real_brokers import Remote
 
@@ -90,3 +90,23 @@ def test_no_limit_is_passed_and_the_order_of_calls_changes_no_fill(seed):
     assert weights.sum(axis=1).max() <= limits["max_gross"] * PRICES_MOVED
     assert not any(one.statuses & {"Margin", "Rejected"} for one in strategies)
     assert fills(strategies) == fills(play_at_random(seed, shuffle=1)[0])
+
+
+@pytest.mark.parametrize("limit", ["max_gross", "max_net"])
+@pytest.mark.parametrize("is_group", [False, True])
+@pytest.mark.parametrize("seed", range(12))
+def test_totals_hold_through_holidays_and_repeated_calls(seed, is_group, limit):
+    rng, totals = np.random.default_rng(seed), []
+
+    def script(strategy):
+        totals.append(sum(positions(strategy)))
+        for _ in range(rng.integers(5) * (len(totals) > 1)):
+            (strategy.buy if rng.random() < 0.6 else strategy.close)(strategy.datas[rng.integers(FEEDS)])
+
+    frames = [steady(20).assign(volume=1e6)[np.r_[True, rng.random(19) > 0.25]] for _ in range(FEEDS)]
+    cerebro = cerebro_for(*frames, fees={"leverage": 10})
+    if seed % 2:
+        cerebro.broker.set_filler(bt.broker.fillers.FixedSize(size=25))
+    limits = {"groups": {"all": {"symbols": ["A", "B", "C"], limit: 0.6}}} if is_group else {limit: 0.6}
+    play(cerebro, script, fixed(0.5, **{"max_gross": 3} | limits))
+    assert 25 <= max(totals) <= 60
