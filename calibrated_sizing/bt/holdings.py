@@ -82,13 +82,20 @@ class Holdings:
     def tidy(self, feed: Any = None) -> None:
         """Forget the orders that are done, of one feed or of all."""
         for key in list(self._tickets) if feed is None else [id(feed)] * (id(feed) in self._tickets):
+            if self.is_real:
+                self._add_slippage(self._tickets[key])
             self._keep(key, [one for one in self._tickets[key] if one.order.alive() or self._lingers(one)])
+
+    def _add_slippage(self, tickets: list[Ticket]) -> None:
+        """Of those that have ended."""
+        for ticket in tickets:
+            feed, fill = ticket.feed, ticket.order.executed
+            if not ticket.order.alive() and fill.size and (gap := abs(fill.price - self.price(feed))) > 0:
+                self.slipped += abs(fill.size) * gap * self.multiplier(feed)
 
     def _lingers(self, ticket: Ticket) -> bool:
         """Whether an order that has ended may be working all the same."""
         order = ticket.order
-        if self.is_real and order.executed.size and (gap := abs(order.executed.price - self.price(ticket.feed))) > 0:
-            self.slipped += abs(order.executed.size) * gap * self.multiplier(ticket.feed)
         if order.status not in (order.Margin, order.Rejected):
             return False
         if not self.is_real or order.status == order.Margin:
