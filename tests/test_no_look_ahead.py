@@ -138,15 +138,19 @@ def test_changing_the_future_changes_no_past_order_of_the_sizer(sizing):
 
 @pytest.mark.parametrize("timer", ["plain", "cheating"])
 @pytest.mark.parametrize("logit", ["logit", "score"])
-@pytest.mark.parametrize("preload", [True, False])
-def test_changing_the_future_changes_no_order_from_a_timer(timer, logit, preload):
+@pytest.mark.parametrize(
+    "mode",
+    [{}, {"preload": False}, {"preload": False, "feed": cs.SignalData}],
+    ids=["preloaded", "streamed", "read ahead"],
+)
+def test_changing_the_future_changes_no_order_from_a_timer(timer, logit, mode):
     class Scoring(Timed):
         def __init__(self):
             super().__init__()
             self.score = bt.ind.SMA(self.data.logit, period=1)
 
     def sizes(frame):
-        cerebro = cerebro_for(frame, cash=1e6, fees={"leverage": 9}, preload=preload)
+        cerebro = cerebro_for(frame, cash=1e6, fees={"leverage": 9}, **mode)
         cerebro.broker.set_coo(timer == "cheating")
         cerebro.addstrategy(Scoring, timer=timer, script=lambda s: [one.size for one in cs.order_target_weight(s)])
         cerebro.addsizer(cs.CalibratedSizer, logit=logit, calibrator="none", rule="fixed", max_drawdown=0.9)

@@ -177,6 +177,7 @@ def test_orders_supply_the_side_of_trade_signals():
 MODES = {
     "next": {"runonce": False},
     "no preload": {"preload": False},
+    "read ahead": {"preload": False, "feed": cs.SignalData},
     "exactbars": {"exactbars": 1},
     "exactbars -1": {"exactbars": -1},
     "live": {"feed": LiveData},
